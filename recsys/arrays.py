@@ -1,0 +1,124 @@
+"""Operations on ragged lists, held flat: `owners` gives each element's list, and never falls."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+Mask = NDArray[np.bool_]
+
+NEVER = np.iinfo(np.int64).max
+
+
+def offsets(owners: Ints, lists: int) -> Ints:
+    """Where each list starts, and where the last one ends. Shape (lists + 1,)."""
+    return np.searchsorted(owners, np.arange(lists + 1))
+
+
+def owners_of(starts: Ints) -> Ints:
+    """The inverse of `offsets`."""
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
+def places(owners: Ints) -> Ints:
+    """Each element's position in its list, from 0."""
+    sizes = np.bincount(owners)
+    return np.arange(len(owners)) - (np.cumsum(sizes) - sizes)[owners]
+
+
+def ranges(starts: Ints, sizes: Ints) -> Ints:
+    """`arange(start, start + size)` for each start and size, joined."""
+    ends = np.cumsum(sizes)
+    return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - (ends - sizes), sizes)
+
+
+def paired(high: Ints, low: Ints) -> Ints:
+    """Two 32-bit codes as one that sorts like the pair."""
+    return (high.astype(np.int64) << 32) + low
+
+
+def unpaired(codes: Ints) -> tuple[Ints, Ints]:
+    return codes >> 32, codes & 0xFFFFFFFF
+
+
+def find(ordered: Ints, wanted: Ints) -> Ints:
+    """The position of each wanted value in an ascending array, or -1."""
+    if not len(ordered):
+        return np.full(len(wanted), -1)
+    positions = np.minimum(np.searchsorted(ordered, wanted), len(ordered) - 1)
+    return np.where(ordered[positions] == wanted, positions, -1)
+
+
+def slices(length: int, size: int) -> Iterator[slice]:
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def members(column: pa.Array | pa.ChunkedArray) -> tuple[Ints, pa.Array]:
+    """The owners and the values of a column of lists. A plain column is read as lists of one, or none where null."""
+    column = whole(column)
+    if pa.types.is_list(column.type):
+        return pc.list_parent_indices(column).to_numpy(), column.flatten()
+    return np.flatnonzero(column.is_valid()), column.drop_null()
+
+
+def as_lists(owners: Ints, values: pa.Array, lists: int) -> pa.ListArray:
+    """The inverse of `members`."""
+    return pa.ListArray.from_arrays(offsets(owners, lists).astype(np.int32), values)
+
+
+def codes(values: pa.Array | pa.ChunkedArray, known: pa.Array) -> Ints:
+    """The position of each value among the known ones, or -1."""
+    return whole(pc.index_in(values, known, skip_nulls=True)).fill_null(-1).to_numpy()
+
+
+def floats(column: pa.Array | pa.ChunkedArray) -> Floats:
+    """NaN where null."""
+    return whole(column).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def times(column: pa.Array | pa.ChunkedArray) -> Ints:
+    """Microseconds since 1970, and NEVER where null."""
+    return whole(column).cast(pa.int64()).fill_null(NEVER).to_numpy()
+
+
+def timestamps(microseconds: Ints) -> pa.Array:
+    return pa.array(microseconds, pa.timestamp("us"))
+
+
+def best_in_lists(owners: Ints, items: Ints, scores: Floats, lists: int, most: int) -> tuple[Ints, Ints, Floats]:
+    """Each list's highest scores, best first. Ties go to the lower item, whatever the order given."""
+    bits = (scores.astype(np.float32) + np.float32(0)).view(np.int32)  # adding zero turns -0.0 into 0.0
+    keys = paired(~_sortable(bits), items)
+    place = places(owners)
+    width = int(place.max(initial=0)) + 1
+    if lists * width > 8 * len(keys) + 1_000:  # a few long lists: padding the others to match would cost more
+        order = np.lexsort((keys, owners))[place < most]
+        return owners[order], items[order], scores[order].astype(np.float32)
+    grid = np.full((lists, width), NEVER)
+    grid[owners, place] = keys
+    grid = np.sort(np.partition(grid, most, axis=1)[:, :most] if width > most else grid, axis=1)
+    filled = grid != NEVER
+    inverted, best = unpaired(grid[filled])
+    return np.nonzero(filled)[0], best, _sortable(~inverted.astype(np.int32)).view(np.float32)
+
+
+def _sortable(bits: Ints) -> Ints:
+    """Maps a 32-bit float's bits to an integer that sorts like the float, and back."""
+    return bits ^ ((bits >> 31) & 0x7FFFFFFF)
+
+
+def lottery(values: Ints, seed: int) -> Floats:
+    """A number in [0, 1) that depends on the value and the seed alone (SplitMix64's mixing)."""
+    mixed = values.astype(np.uint64) + np.uint64((int(seed) + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return (mixed >> np.uint64(11)) / 2.0**53

@@ -1,0 +1,103 @@
+"""What the commands print. Results go to standard output, and progress to standard error."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from recsys.errors import count
+from recsys.progress import log
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
+
+    from recsys.evaluation.metrics import Estimate
+    from recsys.evaluation.report import Report, Split
+    from recsys.verification import Comparison
+
+
+def _console(stderr: bool = False) -> Console:
+    """Users' text is never read as markup."""
+    from rich.console import Console
+
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=None if is_terminal else 120)
+
+
+@contextmanager
+def progress() -> Iterator[None]:
+    """A spinner for the running stage, and a line for each that ends."""
+    from rich.text import Text
+
+    console = _console(stderr=True)
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if hasattr(record, "running"):
+                status.update(Text(record.getMessage()))
+            else:
+                console.print(
+                    record.getMessage(), style="dim" if record.levelno == logging.INFO else "yellow", soft_wrap=True
+                )
+
+    handler, level, propagate = Handler(), log.level, log.propagate
+    with console.status("Starting ...") as status:
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)
+        log.propagate = False
+        try:
+            yield
+        finally:
+            log.removeHandler(handler)
+            log.setLevel(level)
+            log.propagate = propagate
+
+
+def report(report: Report, as_json: bool) -> None:
+    if as_json:
+        print(report.model_dump_json(indent=2))
+        return
+    console = _console()
+    for split in report.splits.values():
+        console.print(f"\n{split.title}: {count(split.lists, 'list')} from {count(split.users, 'user')}", style="bold")
+        console.print(_table(split))
+        if split.candidate_recall:
+            console.print(f"Candidate recall: {_estimate(split.candidate_recall)}")
+        console.print(split.verdict, style="green" if split.lift.is_above_zero else "yellow", soft_wrap=True)
+    console.print()
+    for note in report.notes:
+        console.print(f"Note: {note}", soft_wrap=True)
+    sizes = ", ".join(count(getattr(report, f"{noun}s"), noun) for noun in ("request", "interaction", "item"))
+    console.print(f"Release {report.release} is live: {sizes}, as of {report.cutoff}.", style="bold", soft_wrap=True)
+
+
+def _estimate(estimate: Estimate) -> str:
+    margin = "" if estimate.margin is None else " ±" + f"{estimate.margin:.3f}".removeprefix("0")
+    return f"{estimate.value:.3f}{margin}"
+
+
+def _table(split: Split) -> Table:
+    from rich.table import Table
+
+    table = Table(
+        "", f"NDCG@{split.top}", f"Recall@{split.top}", "MRR", "Hit rate", "Coverage", box=None, padding=(0, 1, 0, 0)
+    )
+    for name, each in split.methods.items():
+        table.add_row(name, *map(_estimate, (each.ndcg, each.recall, each.mrr, each.hit_rate, each.coverage)))
+    return table
+
+
+def comparisons(comparisons: list[Comparison]) -> None:
+    for each in comparisons:
+        outcome = (
+            f"{each.differences:,} of {each.values:,} values differ"
+            if each.differences
+            else f"{each.values:,} values agree"
+        )
+        print(f"{each.title}: {outcome}", *each.examples, sep="\n  ")
+    if any(each.differences for each in comparisons):
+        print("Either the sources' past changed since the release, or the store did. recsys materialize rebuilds it.")

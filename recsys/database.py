@@ -1,0 +1,76 @@
+"""DuckDB connections, and the templates in `sql/` that run on them."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import duckdb
+import jinja2
+import pyarrow as pa
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def parquet(path: str | Path) -> str:
+    """The SQL that reads a Parquet file, or a folder of them, whatever characters its path holds."""
+    pattern = "".join(f"[{char}]" if char in "[*?" else char for char in str(path))
+    return (
+        f"read_parquet({literal(pattern + ('/*.parquet' if Path(path).is_dir() else ''))}, hive_partitioning = false)"
+    )
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("recsys.sql", "."),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(identifier=identifier, literal=literal, parquet=parquet)
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates().get_template(f"{template}.sql").render(values)
+
+
+@cache
+def _database(process: int) -> duckdb.DuckDBPyConnection:
+    """One for each process, since a database takes longer to open than a small query takes to run."""
+    database = duckdb.connect(
+        config={
+            "temp_directory": str(Path(tempfile.gettempdir()) / f"recsys-spill-{uuid4().hex}"),
+            "autoinstall_known_extensions": False,
+            "enable_external_file_cache": False,
+        }
+    )
+    database.execute("SET GLOBAL TimeZone = 'UTC'")
+    database.execute("SET GLOBAL asof_loop_join_threshold = 0")  # or an Arrow table is joined by a nested loop
+    return database
+
+
+@contextmanager
+def connect(**tables: Any) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A private connection that sees these Arrow tables or DataFrames by name."""
+    with _database(os.getpid()).cursor() as connection:
+        connection.execute("SET enable_progress_bar = false")
+        for name, table in tables.items():
+            connection.register(name, table)
+        yield connection
+
+
+def query(sql: str, **tables: Any) -> pa.Table:
+    with connect(**tables) as connection:
+        return connection.execute(sql).to_arrow_table()

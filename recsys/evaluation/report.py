@@ -1,0 +1,61 @@
+"""What a run found."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from pydantic import BaseModel
+
+from recsys.arrays import Ints
+from recsys.evaluation.metrics import Estimate, Figures, Ranking, mean
+
+MODEL = "ranker"
+BASELINES = ("retrieval alone", "recent popularity", "popularity")
+
+
+class Split(BaseModel, frozen=True):
+    """The model and its baselines on one set of held-out lists."""
+
+    title: str
+    lists: int
+    users: int
+    top: int
+    methods: dict[str, Figures]
+    candidate_recall: Estimate | None  # None for lists of applicants, which hold their winners
+    best_baseline: str
+    lift: Estimate  # NDCG over the best baseline's, on the same lists
+
+    @classmethod
+    def judge(
+        cls, title: str, rankings: Mapping[str, Ranking], candidates: Ranking | None, user: Ints, top: int, items: int
+    ) -> "Split":
+        ndcg = {name: ranking.ndcg(top) for name, ranking in rankings.items()}
+        best = max((name for name in BASELINES if name in ndcg), key=lambda name: ndcg[name].mean())
+        return cls(
+            title=title,
+            lists=len(user),
+            users=len(np.unique(user)),
+            top=top,
+            methods={name: ranking.figures(top, user, items) for name, ranking in rankings.items()},
+            candidate_recall=mean(candidates.recall(len(candidates.item)), user) if candidates else None,
+            best_baseline=best,
+            lift=mean(ndcg[MODEL] - ndcg[best], user),
+        )
+
+    @property
+    def verdict(self) -> str:
+        difference = f"NDCG@{self.top} {self.lift.value:+.3f}"
+        if self.lift.margin is not None:
+            difference += f" ±{self.lift.margin:.3f}"
+        if self.lift.is_above_zero:
+            return f"The ranker beats the best baseline, {self.best_baseline} ({difference})."
+        return f"The ranker is no better than the baseline, {self.best_baseline} ({difference})."
+
+
+class Report(BaseModel, frozen=True):
+    release: str
+    cutoff: str
+    requests: int
+    interactions: int
+    items: int
+    splits: dict[str, Split] = {}  # later, new_users and applicants, where the data allows
+    notes: list[str] = []

@@ -1,0 +1,1 @@
+"""Contexts to keys, keys to running totals, and totals to the model's matrix."""

@@ -1,0 +1,117 @@
+"""Turns totals into the model's matrix. Training, batch scoring and online scoring all come through here."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsys.arrays import Floats, slices
+from recsys.config import DAY
+from recsys.features.gather import Cells, keys_per_context
+from recsys.features.keys import Batch, Pairs
+from recsys.features.totals import Measures
+from recsys.schema import Schema
+
+PRIOR_WEIGHT = 5.0
+"""How many observations a mean needs before it counts as much as the broader mean that it is shrunk towards."""
+
+_SHARES = ("interactions", "successes", "interactions_long", "successes_long", "interactions_short")
+_PAIRS_AT_ONCE = 4_096  # what fits the processor's cache
+
+Columns = dict[str, Floats]
+
+
+def history_matrix(schema: Schema, measures: Measures, batch: Batch, pairs: Pairs, cells: Cells) -> Iterator[Columns]:
+    """Named columns, for one run of pairs after another. A column depends on its own request and item alone."""
+    view = _View.of(measures, batch, cells)
+    for run in slices(len(pairs), _PAIRS_AT_ONCE):
+        request = pairs.request[run]
+        sums = dict(zip(view.names, cells.summed(view.values, run), strict=True))
+        ages: Columns = {name: cells.least(view.ages[name], run) - view.idle[request] for name in measures.ages}
+        grid = _context_columns(measures, view, sums, ages, request)
+        columns = {
+            f"{context.slug}.{name}": values[place]
+            for name, values in grid.items()
+            for place, context in enumerate(schema.contexts)
+        }
+        yield columns | _summary_columns(grid, sums, ages)
+
+
+@dataclass(frozen=True)
+class _View:
+    """What is worked out once for each cell or request, rather than for each pair."""
+
+    names: list[str]
+    values: Floats  # (cells, names), to be added up over a context's keys
+    ages: Columns  # (cells,)
+    idle: Floats  # (requests,): days from the last interaction of all to the time that history is read as of
+    market: Floats  # (requests, measures): the totals of everything
+    keys: Floats  # (contexts, requests): how many keys each has, and at least 1
+    support: Floats  # (contexts, requests): how many interactions those keys have seen
+
+    @classmethod
+    def of(cls, measures: Measures, batch: Batch, cells: Cells) -> "_View":
+        market = cells.key_totals[batch.overall_key]
+        # The cutoff can trail the last interaction by weeks, while feedback comes in. The model's clock stops there.
+        idle = np.nan_to_num(market[:, measures["last_interaction"]], posinf=0)
+        key_idle = np.zeros(len(batch.keys), np.float32)
+        key_idle[batch.slot_key] = idle[batch.slot_request]
+
+        values = {name: cells.totals[:, measures[name]] for name in measures.sums if name not in measures.decayed}
+        for name in _SHARES:
+            one = (
+                np.exp2(-np.minimum(key_idle * (DAY / measures.half_life(name)), 60)) if name in measures.decayed else 1
+            )
+            values[f"{name}_share"] = (
+                cells.totals[:, measures[name]] / (cells.key_totals[:, measures[name]] + one)[cells.key]
+            )
+        # Naive Bayes: how much more often the item met this key than its overall share would have it.
+        expected = PRIOR_WEIGHT * values["interactions_share"][cells.overall] + np.float32(1e-9)
+        values["lift"] = np.log1p(values["interactions"] / expected)
+
+        keys = keys_per_context(batch, cells.contexts)
+        seen = cells.key_totals[batch.slot_key, measures["interactions"]]
+        support = np.bincount(batch.slot_request * cells.contexts + batch.slot_context, seen, keys.size)
+        return cls(
+            names=list(values),
+            values=np.stack(list(values.values()), axis=1),
+            ages={name: np.ascontiguousarray(cells.totals[:, measures[name]]) for name in measures.ages},
+            idle=idle,
+            market=market,
+            keys=np.maximum(keys.T, 1).astype(np.float32),
+            support=support.reshape(keys.shape).T.astype(np.float32),
+        )
+
+
+def _context_columns(measures: Measures, view: _View, sums: Columns, ages: Columns, request: np.ndarray) -> Columns:
+    """Each of shape (contexts, pairs). Row 0 is the overall context."""
+    keys = view.keys[:, request]
+    grid = {
+        "interactions": sums["interactions"],
+        "successes": sums["successes"],
+        **{f"{name}_share": sums[f"{name}_share"] / keys for name in _SHARES},
+        "specialisation": sums["interactions"] / keys / (sums["interactions"][0] + 1),
+        "lift": sums["lift"],
+        "days_since": np.minimum(ages["last_interaction"], 1e6),
+        "support": view.support[:, request],
+    }
+    for slug in measures.feedback:
+        total, count = sums[f"{slug}_sum"], sums[f"{slug}_count"]
+        market = view.market[:, measures[f"{slug}_sum"]] / np.maximum(view.market[:, measures[f"{slug}_count"]], 1)
+        overall = _shrunk(total[0], count[0], market[request])
+        grid[f"{slug}_mean"] = np.vstack([overall, _shrunk(total[1:], count[1:], overall)])
+    return grid
+
+
+def _shrunk(total: Floats, count: Floats, prior: Floats) -> Floats:
+    return (total + PRIOR_WEIGHT * prior) / (count + PRIOR_WEIGHT)
+
+
+def _summary_columns(grid: Columns, sums: Columns, ages: Columns) -> Columns:
+    """Sums across contexts, which trees are slow to find for themselves."""
+    return {
+        **{f"all.{name}_share": sum(grid[f"{name}_share"]) for name in _SHARES},
+        "all.lift": sum(grid["lift"]),
+        "all.contexts_matched": (sums["interactions"] > 0).sum(axis=0),
+        "all.days_since_success": np.minimum(ages["last_success"][0], 1e6),
+    }

@@ -1,0 +1,42 @@
+"""Text as terms."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.arrays import Ints, as_lists, codes, members, paired, places, unpaired, whole
+
+MAX_CHARACTERS = 20_000
+MAX_TERMS = 50_000
+MIN_TEXTS = 3
+MAX_SHARE = 0.3
+
+
+def words(texts: pa.Array | pa.ChunkedArray) -> tuple[Ints, pa.Array]:
+    """The owner and the spelling of every word. `c++` and `c#` are words."""
+    lower = pc.utf8_lower(pc.utf8_normalize(pc.utf8_slice_codeunits(whole(texts), 0, MAX_CHARACTERS), "NFC"))
+    owners, found = members(pc.utf8_split_whitespace(pc.replace_substring_regex(lower, r"[^\pL\pM\pN+#]+", " ")))
+    is_word = pc.not_equal(found, "")
+    return owners[np.asarray(is_word)], found.filter(is_word)
+
+
+def fit_terms(texts: pa.Array | pa.ChunkedArray) -> dict[str, float]:
+    """Words that are neither too rare to match nor too common to matter, with their inverse document frequency."""
+    owners, found = words(texts)
+    distinct = found.unique().sort()
+    _, word = unpaired(np.unique(paired(owners, codes(found, distinct))))
+    frequency, total = np.bincount(word, minlength=len(distinct)), len(texts) - texts.null_count
+    useful = np.flatnonzero((frequency >= MIN_TEXTS) & (frequency <= MAX_SHARE * total))
+    kept = np.sort(useful[np.argsort(-frequency[useful], kind="stable")[:MAX_TERMS]])
+    return dict(zip(distinct.take(kept).to_pylist(), np.log(total / frequency[kept]).round(4).tolist(), strict=True))
+
+
+def best_terms(texts: pa.Array | pa.ChunkedArray, terms: pa.Array, rarity: np.ndarray, most: int) -> pa.ListArray:
+    """Each text's most informative terms, by TF-IDF."""
+    owners, found = words(texts)
+    term = codes(found, terms)
+    distinct, repeats = np.unique(paired(owners, term)[term >= 0], return_counts=True)
+    owners, term = unpaired(distinct)
+    by_weight = np.lexsort((-(1 + np.log(repeats)) * rarity[term], owners))
+    kept = np.sort(by_weight[places(owners) < most])
+    return as_lists(owners[kept], terms.take(term[kept]), len(texts))

@@ -1,0 +1,1 @@
+"""Who should get this job: eligibility, candidates, training and recommending."""

@@ -1,0 +1,137 @@
+"""Cuts the history into windows of requests, and says what became of each."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from recsys.arrays import NEVER, Ints, Mask, codes, find, floats, lottery, times, whole
+from recsys.config import Config
+from recsys.features.keys import Pairs
+from recsys.schema import Schema
+from recsys.tables.history import History
+
+WARM_UP = 0.1
+"""The share of requests that serves only as history."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """Requests from `start` until `end`, which all read the totals as of `start`, as they would from a stale store."""
+
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What became of a window's lists. `pairs` are distinct and in order, with a list in place of a request.
+
+    request      (lists,): the request that stands for each list
+    interaction  (pairs,): a row of the interactions that made the pair
+    reached      (grades, pairs): when each grade became known to be reached, lowest first; NEVER if it did not
+    """
+
+    request: Ints
+    pairs: Pairs
+    interaction: Ints
+    reached: Ints
+
+    def __len__(self) -> int:
+        return len(self.request)
+
+    def grades(self, pairs: Pairs, known_before: int) -> Ints:
+        """0 for no interaction, 1 for taking part, and one more for each better target."""
+        ladder = np.arange(1, len(self.reached) + 1)[:, None]
+        grade = np.r_[((self.reached < known_before) * ladder).max(axis=0), 0]
+        return grade[find(self.pairs.codes, pairs.codes)]
+
+    def winners(self, known_before: int) -> Pairs:
+        return self.pairs[self.reached[-1] < known_before]
+
+
+@dataclass(frozen=True)
+class Timeline:
+    config: Config
+    history: History
+
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema.of(self.config)
+
+    @cached_property
+    def request_times(self) -> Ints:
+        return times(self.history.requests["time"])
+
+    @cached_property
+    def _request_of(self) -> Ints:
+        return self.history.interactions["request"].to_numpy()
+
+    @cached_property
+    def _reached(self) -> Ints:
+        """Shape (grades, interactions)."""
+        rows = self.history.interactions
+        targets = [
+            np.where(floats(rows[f"{slug}_value"]) > 0, times(rows[f"{slug}_known_at"]), NEVER)
+            for slug in reversed(self.schema.targets)
+        ]
+        return np.array([times(rows["time"]), *targets])
+
+    @cached_property
+    def has_success(self) -> Mask:
+        """For each request."""
+        succeeded = self._request_of[self._reached[-1] < self.history.cutoff]
+        return np.bincount(succeeded, minlength=len(self.request_times)) > 0
+
+    @cached_property
+    def user(self) -> Ints:
+        """A code for each request's user. A request without one is a user to itself."""
+        own = len(self.request_times) + np.arange(len(self.request_times))
+        if self.schema.user is None:
+            return own
+        users = whole(self.history.requests[self.schema.user.column])
+        code = codes(users, users.unique().sort())
+        return np.where(code >= 0, code, own)
+
+    def _time_at(self, shares: np.ndarray) -> list[int]:
+        """The times before which these shares of the successful requests came."""
+        moments = self.request_times[self.has_success]
+        return moments[(shares * len(moments)).astype(int)].tolist()
+
+    @cached_property
+    def test_start(self) -> int:
+        return self._time_at(np.array([1 - self.config.evaluation.later_share]))[0]
+
+    @cached_property
+    def windows(self) -> list[Window]:
+        """About equally busy, and with one that starts at `test_start`."""
+        later, snapshots = self.config.evaluation.later_share, self.config.ranker.snapshots
+        after = max(round(snapshots * later / (1 - WARM_UP)), 1)
+        earlier = np.linspace(WARM_UP, 1 - later, max(snapshots - after, 2), endpoint=False)
+        starts = self._time_at(np.r_[earlier, np.linspace(1 - later, 1, after, endpoint=False)])
+        return [Window(start, end) for start, end in pairwise([*sorted(set(starts)), self.history.cutoff])]
+
+    def earlier_requests(self) -> pa.Table:
+        """What bins and vocabularies may be fitted on."""
+        return self.history.requests.slice(0, max(int(np.searchsorted(self.request_times, self.test_start)), 1))
+
+    def outcomes(self, window: Window, most: int, among: Mask | None = None) -> Outcomes:
+        """A sample of the window's lists that have a success. Requests that are alike make one list."""
+        first, last = np.searchsorted(self.request_times, [window.start, window.end])
+        rows = np.arange(*np.searchsorted(self._request_of, [first, last]))
+        rows = rows if among is None else rows[among[self._request_of[rows]]]
+        alike = self.history.requests["alike"].to_numpy()[self._request_of[rows]]
+        chosen = np.unique(alike[self.has_success[self._request_of[rows]]])
+        chosen = np.sort(chosen[np.argsort(lottery(chosen, self.config.seed + first))[:most]])
+        owner = find(chosen, alike)
+        rows, owner = rows[owner >= 0], owner[owner >= 0]
+
+        listed = Pairs(owner, self.history.interactions["item"].to_numpy()[rows])
+        _, example, pair = np.unique(listed.codes, return_index=True, return_inverse=True)
+        reached = np.full((len(self._reached), len(example)), NEVER)
+        for grade, known in zip(reached, self._reached, strict=True):
+            np.minimum.at(grade, pair, known[rows])
+        request = self._request_of[rows[np.unique(owner, return_index=True)[1]]]
+        return Outcomes(request, listed[example], rows[example], reached)

@@ -1,0 +1,1 @@
+"""Seeded marketplaces with known truth, for the demo, tests and benchmarks."""

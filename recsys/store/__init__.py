@@ -1,0 +1,1 @@
+"""The Feast plug-ins, reads from the offline and online stores, and releases."""

@@ -1,0 +1,128 @@
+"""A Feast offline store whose point-in-time join is DuckDB's ASOF join.
+
+Feast's own DuckDB store joins each entity row to all of its key's earlier rows and then keeps the latest.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from feast import FeatureView, FileSource, RepoConfig
+from feast.data_format import ParquetFormat
+from feast.errors import SavedDatasetLocationAlreadyExists
+from feast.infra.offline_stores import offline_utils
+from feast.infra.offline_stores.duckdb import DuckDBOfflineStore, DuckDBOfflineStoreConfig
+from feast.infra.offline_stores.offline_store import RetrievalJob, RetrievalMetadata
+
+from recsys.arrays import NEVER, times
+from recsys.database import query, render
+from recsys.store.sources import describe
+
+
+class AsofOfflineStoreConfig(DuckDBOfflineStoreConfig):
+    type: str = "recsys.store.asof.AsofOfflineStore"
+
+
+class AsofOfflineStore(DuckDBOfflineStore):
+    """Keeps every entity row, in its order. Whatever an ASOF join cannot express goes to Feast's store."""
+
+    @staticmethod
+    def get_historical_features(
+        config: RepoConfig,
+        feature_views: list[FeatureView],
+        feature_refs: list[str],
+        entity_df: Any,
+        registry: Any,
+        project: str,
+        full_feature_names: bool = False,
+        **options: Any,
+    ) -> RetrievalJob:
+        wanted: dict[str, list[str]] = {view.projection.name_to_use(): [] for view in feature_views}
+        references = [reference.split(":") for reference in feature_refs]
+        is_plain = isinstance(entity_df, pd.DataFrame) and not options and all(view in wanted for view, _ in references)
+        if not is_plain or not all(map(_is_plain_parquet, feature_views)):
+            return DuckDBOfflineStore.get_historical_features(
+                config, feature_views, feature_refs, entity_df, registry, project, full_feature_names, **options
+            )
+        for view, feature in references:
+            wanted[view].append(feature)
+        join = partial(_join_all, config, feature_views, wanted, entity_df, full_feature_names)
+        return _Job(
+            join, full_feature_names, RetrievalMetadata(feature_refs, list(entity_df.columns)), config.repo_path
+        )
+
+
+def _is_plain_parquet(view: FeatureView) -> bool:
+    source = view.batch_source
+    return (
+        isinstance(source, FileSource)
+        and isinstance(source.file_format, ParquetFormat | None)
+        and "://" not in source.path
+        and not source.created_timestamp_column
+        and bool(view.entity_columns)
+    )
+
+
+def _join_all(
+    config: RepoConfig, views: list[FeatureView], wanted: dict[str, list[str]], frame: pd.DataFrame, full_names: bool
+) -> pa.Table:
+    result = pa.Table.from_pandas(frame, preserve_index=False)
+    time_column = offline_utils.infer_event_timestamp_from_entity_df(dict(frame.dtypes))
+    entity_time = result[time_column].cast(pa.timestamp("us"), safe=False)
+    for view in views:  # one at a time: DuckDB needs far more memory for two ASOF joins in one query
+        name = view.projection.name_to_use()
+        features = _join_view(config, view, wanted[name], result, entity_time)
+        for feature in wanted[name]:
+            result = result.append_column(f"{name}__{feature}" if full_names else feature, features[feature])
+    return result
+
+
+def _join_view(config: RepoConfig, view: FeatureView, features: list[str], rows: pa.Table, time: pa.Array) -> pa.Table:
+    source = describe(config, view, features)
+    entities = {"entity_row": np.arange(len(rows)), "entity_time": time}
+    for key in source["keys"]:
+        given = view.projection.join_key_map.get(key, key)
+        offline_utils.assert_expected_columns_in_entity_df(dict.fromkeys(rows.column_names), {given}, given)
+        entities[key] = rows[given]
+    moments = times(time.drop_null())
+    bounds = {"earliest": moments.min(), "latest": moments.max()} if len(moments) else {"earliest": 0, "latest": 0}
+    ttl = round(view.ttl.total_seconds() * 1e6) if view.ttl else 0
+    sql = render("point_in_time", **source, **bounds, ttl=ttl)
+    found = query(sql, entities=pa.table(entities).drop_null())
+    position = np.full(len(rows), NEVER)
+    position[found["entity_row"].to_numpy()] = np.arange(len(found))
+    return found.take(pa.array(position, mask=position == NEVER))
+
+
+class _Job(RetrievalJob):
+    def __init__(self, join: Callable[[], pa.Table], full_names: bool, metadata: RetrievalMetadata, repo: Path) -> None:
+        self._join, self._full_names, self._metadata, self._repo = join, full_names, metadata, repo
+
+    def _to_arrow_internal(self, timeout: int | None = None) -> pa.Table:
+        return self._join()
+
+    def _to_df_internal(self, timeout: int | None = None) -> pd.DataFrame:
+        return self._join().to_pandas()
+
+    def persist(self, storage: Any, allow_overwrite: bool = False, timeout: int | None = None) -> None:
+        path = Path(FileSource.get_uri_for_file_path(self._repo, storage.file_options.uri))
+        if path.exists() and not allow_overwrite:
+            raise SavedDatasetLocationAlreadyExists(str(path))
+        pq.write_table(self._join(), path)
+
+    @property
+    def full_feature_names(self) -> bool:
+        return self._full_names
+
+    @property
+    def on_demand_feature_views(self) -> list[Any]:
+        return []
+
+    @property
+    def metadata(self) -> RetrievalMetadata:
+        return self._metadata

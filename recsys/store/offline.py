@@ -1,0 +1,55 @@
+"""Totals as of any time, through Feast's offline store."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from feast import FeatureStore
+
+from recsys.arrays import Floats, Ints, codes, timestamps, whole
+from recsys.database import query, render
+from recsys.features.keys import Keys
+from recsys.features.totals import Leaders, Measures
+
+
+@dataclass(frozen=True)
+class OfflineTotals:
+    store: FeatureStore
+    view: str
+    folder: Path
+    measures: Measures
+
+    @cached_property
+    def key_names(self) -> pa.Array:
+        return whole(pq.read_table(self.folder / "keys.parquet")["context_key"])
+
+    def read(self, keys: Keys, key: Ints, item: Ints) -> Floats:
+        as_of = keys.as_of[key]
+        entities = pd.DataFrame(
+            {
+                "key_code": codes(keys.names, self.key_names)[key],
+                "item_code": item.astype(np.int32),
+                "event_timestamp": pd.DatetimeIndex(as_of.astype("datetime64[us]"), tz="UTC"),
+            }
+        )
+        features = [f"{self.view}:{name}" for name in self.measures.names]
+        return self.measures.as_of(self.store.get_historical_features(entities, features).to_arrow(), as_of)
+
+    def leaders(self, keys: Keys, most: int | None) -> Leaders:
+        """Read from the view's source, since Feast can look a key up but cannot list a key's items."""
+        asked = pa.table(
+            {
+                "key": np.arange(len(keys)),
+                "key_code": codes(keys.names, self.key_names),
+                "as_of": timestamps(keys.as_of),
+            }
+        )
+        bounds = (
+            {"earliest": keys.as_of.min(), "latest": keys.as_of.max()} if len(keys) else {"earliest": 0, "latest": 0}
+        )
+        sql = render("leaders", path=self.folder / "totals", decay=self.measures.decay, most=most, **bounds)
+        return Leaders(*(column.to_numpy() for column in query(sql, asked=asked).columns))

@@ -1,0 +1,1 @@
+"""Sources in, typed tables out: the only place that knows the user's formats and column names."""

@@ -1,0 +1,79 @@
+"""The SQL expressions that users write in the config: `where`, `sql` and `eligible`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import duckdb
+import pyarrow as pa
+import sqlglot
+from sqlglot import exp
+
+from recsys.arrays import whole
+from recsys.database import connect
+from recsys.errors import InputError
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column that an expression reads. `table` is empty unless the expression says `table.name`."""
+
+    table: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Expression:
+    text: str
+    key: str  # its place in the config, for messages
+
+    @cached_property
+    def _tree(self) -> exp.Expr:
+        try:
+            trees = sqlglot.parse(self.text, dialect="duckdb")
+        except (sqlglot.errors.SqlglotError, RecursionError):
+            raise InputError(f"{self.key}: cannot read this as SQL: {self.text}") from None
+        tree = trees[0]
+        if len(trees) > 1 or not isinstance(tree, exp.Condition) or tree.find(exp.Query, exp.Window, exp.AggFunc):
+            raise InputError(f"{self.key} must be one SQL expression over the columns of one row, not: {self.text}")
+        return tree
+
+    @cached_property
+    def inputs(self) -> list[Input]:
+        return list(dict.fromkeys(_input(column) for column in self._tree.find_all(exp.Column)))
+
+    @cached_property
+    def _sql(self) -> str:
+        def numbered(node: exp.Expr) -> exp.Expr:
+            return exp.column(f"input_{self.inputs.index(_input(node))}") if isinstance(node, exp.Column) else node
+
+        return self._tree.transform(numbered).sql(dialect="duckdb")
+
+    def evaluate(self, columns: Mapping[Input, pa.Array], rows: int) -> pa.Array:
+        """Text compares without regard to case, as context values do."""
+        inputs = {f"input_{place}": columns[each] for place, each in enumerate(self.inputs)}
+        caseless = [
+            f"{name} COLLATE NOCASE AS {name}" if column.type == pa.string() else name
+            for name, column in inputs.items()
+        ]
+        sql = f"SELECT {self._sql} FROM (SELECT {', '.join(['row', *caseless])} FROM inputs)"
+        try:
+            with connect(inputs=pa.table({"row": pa.nulls(rows, pa.int8()), **inputs})) as connection:
+                result = whole(connection.execute(sql).to_arrow_table().column(0))
+        except duckdb.Error as error:
+            types = ", ".join(f'"{each.name}" is {columns[each].type}' for each in self.inputs)
+            raise InputError(f"{self.key}: {str(error).splitlines()[0]}\nIn: {self.text} ({types})") from None
+        if len(result) != rows:
+            raise InputError(f"{self.key} must give one value for each row: {self.text}")
+        return result
+
+    def holds(self, columns: Mapping[Input, pa.Array], rows: int) -> pa.Array:
+        """Where a condition is true. NULL is not."""
+        result = self.evaluate(columns, rows)
+        if result.type != pa.bool_():
+            raise InputError(f"{self.key} must be true or false, but gives {result.type}: {self.text}")
+        return result.fill_null(False)
+
+
+def _input(column: exp.Column) -> Input:
+    return Input(column.table.lower(), column.name)

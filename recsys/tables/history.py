@@ -1,0 +1,217 @@
+"""The user's sources as typed tables, in an order that does not depend on the order of their rows."""
+
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.arrays import NEVER, Mask, codes, times
+from recsys.config import Column, Config, Items, Table
+from recsys.database import query, render
+from recsys.errors import InputError, count
+from recsys.schema import Schema
+from recsys.tables import columns
+from recsys.tables.feedback import feedback_sources, merge_interactions, read_feedback
+from recsys.tables.sheet import Sheet
+from recsys.tables.values import TIME, ValueKind
+
+
+@dataclass(frozen=True)
+class History:
+    """All that happened before `cutoff`. A request's code is its row, and an item's is its place in `item_ids`.
+
+    requests      request, time, alike, context_*, rule_*; oldest first. In an event log, the requests of one
+                  user in one context share `alike`; elsewhere each request has its own.
+    interactions  request, item, time, attribute_*, and for each feedback *_value, *_known_at and *_counted_at;
+                  one row for each request and item, in that order. Feedback may be known only after the cutoff.
+    profiles      item, valid_from, attribute_*, rule_*; the items on offer, in the order of item and time.
+    """
+
+    requests: pa.Table
+    interactions: pa.Table
+    profiles: pa.Table
+    item_ids: pa.Array
+    integer_ids: bool  # whether the source held item ids as numbers
+    cutoff: int
+    operand_kinds: dict[str, ValueKind]  # so that expressions see a new file's columns as they saw these
+    notes: list[str]
+
+    def without_requests(self, hidden: Mask) -> "History":
+        """The history as if these requests had drawn no interactions."""
+        return replace(self, interactions=self.interactions.filter(~hidden[self.interactions["request"].to_numpy()]))
+
+
+def now() -> int:
+    return time.time_ns() // 1_000
+
+
+def read_history(config: Config, folder: Path, as_of: int | None = None) -> History:
+    return _Reader(config, folder, Schema.of(config), as_of).read()
+
+
+@dataclass
+class _Reader:
+    config: Config
+    folder: Path
+    schema: Schema
+    as_of: int | None
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        present = now() if self.config.time_kind == "date" else NEVER
+        self.limit = present if self.as_of is None else self.as_of
+
+    def read(self) -> History:
+        config, spec = self.config, self.config.interactions
+        asked, acted = self._open_requests_and_interactions()
+        self._require(acted, spec.item, "id", "interactions.item")
+        if config.requests:
+            request_of = self._join(asked, acted, config.requests.id, str(spec.request))
+        else:
+            request_of = np.arange(len(acted))
+        if not len(acted):
+            raise InputError("\n".join([f"{acted.label} has no rows to learn from.", *self.notes]))
+
+        request_time = asked.typed(config.asking.time, config.time_kind, f"{asked.section}.time")
+        ids = asked.typed(config.request_id, "id", "requests.id" if config.requests else "interactions.user")
+        requests = pa.table({"time": request_time} | columns.request_columns(asked, config, ids, request_time))
+        item_id = acted.typed(spec.item, "id", "interactions.item")
+        feedback = read_feedback(config, acted, asked, request_of)
+        requests, request_code = self._in_order(requests, ids, item_id, feedback)
+
+        listed, profiles = self._read_profiles(config.items) if config.items else (acted, None)
+        item_ids = pa.concat_arrays([item_id, *(profiles["id"].chunks if profiles else [])]).unique().sort()
+        rows = {
+            "request": request_code[request_of],
+            "item": codes(item_id, item_ids),
+            "time": pc.max_element_wise(acted.typed(spec.time, config.time_kind, ""), request_time.take(request_of)),
+        }
+        attributes = columns.attribute_columns(acted, self.schema.applicant_attributes, spec.attributes)
+        interactions = merge_interactions(config, pa.table(rows | attributes | feedback), self.notes)
+        profiles = self._coded_profiles(profiles, item_ids, interactions)
+
+        raw_id = listed.raw(config.items.id if config.items else spec.item, "")
+        integer_ids = pa.types.is_integer(raw_id.type) and raw_id.type != pa.uint64()
+        cutoff = self._cutoff(requests, interactions, profiles)
+        return History(requests, interactions, profiles, item_ids, integer_ids, cutoff, asked.kinds, self.notes)
+
+    def _open_requests_and_interactions(self) -> tuple[Sheet, Sheet]:
+        config, spec = self.config, self.config.interactions
+        shared = feedback_sources(config)
+        own = [spec.item, *columns.needed(spec.attributes, "interactions.attributes"), *shared]
+        if config.requests is None:
+            wanted = own + columns.request_sources(config, "interactions")
+            events = self._open("interactions", spec, spec.time, wanted, spec.context)
+            return events, events
+        wanted = shared + columns.request_sources(config, "requests")
+        asked = self._open("requests", config.requests, config.requests.time, wanted, config.requests.context)
+        return asked, self._open("interactions", spec, spec.time, [*own, str(spec.request)], spec.attributes)
+
+    def _open(
+        self, section: str, spec: Table, clock: str | None, wanted: Iterable[str], declared: Mapping[str, Column]
+    ) -> Sheet:
+        """The rows that pass `where` and are dated before the limit."""
+        kinds, time_kind = columns.declared_kinds(declared), self.config.time_kind
+        if clock:
+            kinds[clock] = "date" if time_kind == "date" else "number"
+        wanted = [*wanted, *columns.names_in(spec.where, key=f"{section}.where"), *filter(None, [clock])]
+        sheet = Sheet(spec.source, self.folder, section, wanted, kinds)
+        rows = len(sheet)
+        sheet.where(spec.where)
+        self._note(sheet, rows - len(sheet), f"that {section}.where excludes")
+        if clock:
+            late = times(self._require(sheet, clock, time_kind, f"{section}.time")) >= self.limit
+            sheet.keep(~late)
+            self._note(
+                sheet, late.sum(), "dated in the future" if self.as_of is None else "dated at or after the cutoff"
+            )
+        return sheet
+
+    def _note(self, sheet: Sheet, rows: int, reason: str) -> None:
+        if rows:
+            self.notes.append(f"{sheet.label}: left out {count(rows, 'row')} {reason}.")
+
+    def _require(self, sheet: Sheet, name: str, kind: ValueKind, key: str) -> pa.Array:
+        column = sheet.typed(name, kind, key)
+        sheet.keep(np.asarray(column.is_valid()))
+        self._note(sheet, column.null_count, f'with no "{name}"')
+        return column.drop_null()
+
+    def _join(self, asked: Sheet, acted: Sheet, id_name: str, request_name: str) -> np.ndarray:
+        """Each interaction's row among the requests."""
+        ids = self._require(asked, id_name, "id", "requests.id")
+        asked.refuse_repeats(id_name, ids, "Each request needs one row and an id of its own.")
+        request_of = codes(acted.typed(request_name, "id", "interactions.request"), ids)
+        acted.keep(request_of >= 0)
+        self._note(acted, (request_of < 0).sum(), f'whose "{request_name}" is not among the requests')
+        return request_of[request_of >= 0]
+
+    def _in_order(
+        self, requests: pa.Table, ids: pa.Array, item_id: pa.Array, feedback: dict[str, pa.Array]
+    ) -> tuple[pa.Table, np.ndarray]:
+        """The requests sorted and numbered, and the number that each of the sheet's rows got."""
+        row = np.arange(len(requests), dtype=np.int32)
+        if self.config.requests:
+            by_time = [("time", "ascending"), ("id", "ascending")]
+            order, alike = pc.sort_indices(pa.table({"time": requests["time"], "id": ids}), by_time).to_numpy(), row
+        else:
+            described = requests.drop_columns("time")
+            events = pa.table(
+                {"row": row, "item": item_id} | feedback | {name: requests[name] for name in requests.column_names}
+            )
+            sql = render("order_events", user=self.schema.user, described=described.column_names, rest=list(feedback))
+            ordered = query(sql, events=events)
+            order, alike = ordered["row"].to_numpy(), ordered["alike"].to_numpy()
+        code = np.empty_like(row)
+        code[order] = row
+        return requests.take(order).append_column("request", [row]).append_column("alike", [alike]), code
+
+    def _read_profiles(self, spec: Items) -> tuple[Sheet, pa.Table]:
+        rule = columns.rule_inputs(self.config, "item")
+        wanted = [spec.id, *columns.needed(spec.attributes, "items.attributes"), *rule.values()]
+        sheet = self._open("items", spec, spec.time, wanted, spec.attributes)
+        ids = self._require(sheet, spec.id, "id", "items.id")
+        if not len(sheet):
+            raise InputError("\n".join([f"{sheet.label} has no items to recommend.", *self.notes]))
+        if spec.time:
+            valid_from = sheet.typed(spec.time, self.config.time_kind, "items.time")
+            versions = pc.binary_join_element_wise(ids, valid_from.cast(pa.string()), " at ")
+            sheet.refuse_repeats(spec.id, versions, "Each version of a profile needs a time of its own.")
+        else:
+            valid_from = pa.nulls(len(sheet), TIME)
+            sheet.refuse_repeats(spec.id, ids, "Keep one row an item, or set items.time if the rows are versions.")
+        attributes = columns.attribute_columns(sheet, self.schema.item_attributes, spec.attributes)
+        known = {
+            each.name: attributes[each.column] for each in self.schema.item_attributes if spec.attributes[each.name].sql
+        }
+        return sheet, pa.table(
+            {"id": ids, "valid_from": valid_from} | attributes | columns.rule_columns(sheet, rule, known)
+        )
+
+    def _coded_profiles(self, profiles: pa.Table | None, item_ids: pa.Array, interactions: pa.Table) -> pa.Table:
+        if profiles is None:  # an item is on offer from its first interaction
+            first = interactions.group_by("item").aggregate([("time", "min")]).sort_by("item")
+            return pa.table({"item": first["item"], "valid_from": first["time_min"]})
+        item = codes(profiles["id"], item_ids)
+        if unlisted := len(item_ids) - len(np.unique(item)):
+            self.notes.append(
+                f"{count(unlisted, 'item')} with interactions but no row in items will not be recommended."
+            )
+        coded = profiles.drop_columns("id").add_column(0, "item", [item])
+        return coded.take(np.lexsort((times(coded["valid_from"]), item)))
+
+    def _cutoff(self, *tables: pa.Table) -> int:
+        """Just after the last thing that is known, so that the same data gives the same release on any day."""
+        if self.as_of is not None:
+            return self.as_of
+        clocks = [
+            times(table[name])
+            for table in tables
+            for name in table.column_names
+            if name in ("time", "valid_from") or (name.endswith("_known_at") and table[name].type == TIME)
+        ]
+        return max(int(clock.max(where=clock < self.limit, initial=-NEVER)) for clock in clocks) + 1

@@ -1,0 +1,153 @@
+"""Reads what is to be scored: new requests, and the candidates that a caller supplies for them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recsys.arrays import NEVER, Ints, codes, paired, times, timestamps
+from recsys.config import STEP, Config, Source
+from recsys.errors import InputError, count
+from recsys.progress import log
+from recsys.schema import Context, Schema
+from recsys.tables import columns
+from recsys.tables.files import fold, from_series
+from recsys.tables.sheet import Sheet
+from recsys.tables.values import BadValues, Spelling, ValueKind, parse
+
+TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+TimeLike = str | float | date
+
+
+@dataclass(frozen=True)
+class NewRequests:
+    table: pa.Table  # time, context_*, rule_*
+    ids: pa.Array
+    given_ids: pa.Array  # as they went in
+
+
+@dataclass(frozen=True)
+class Supplied:
+    """Candidates, in the order of their requests."""
+
+    request: Ints
+    ids: pa.Array
+    given_ids: pa.Array
+    attributes: pa.Table
+
+
+def _parse_values(values: Sequence[Any], kind: ValueKind, spelling: Spelling, label: str, fix: str = "") -> pa.Array:
+    try:
+        return parse(from_series(pd.Series(list(values), dtype=object)), kind, spelling)
+    except BadValues as bad:
+        raise InputError(f'{label}: "{values[bad.rows[0]]}" {bad.problem}.{fix}') from None
+
+
+def read_ids(ids: Sequence[Any], label: str) -> pa.Array:
+    return _parse_values([ids] if isinstance(ids, str | int) else list(ids), "id", Spelling(), label).drop_null()
+
+
+def read_value(value: Any, context: Context, config: Config) -> pa.Array:
+    kind = config.asking.context[context.name].kind if context.name in config.asking.context else "id"
+    return _parse_values([value], kind, Spelling.of(config.asking.source), context.name)
+
+
+def read_time(value: TimeLike, config: Config, label: str) -> int:
+    fix = f" Write it like {'2024-03-25 or 2024-03-25T14:30' if config.time_kind == 'date' else '120'}."
+    moment = _parse_values(
+        [str(value)], config.time_kind, Spelling(date_order=config.asking.source.date_order), label, fix
+    )
+    if moment.null_count:
+        raise InputError(f"{label} is empty.{fix}")
+    return int(times(moment)[0])
+
+
+def _open(
+    given: TableLike, like: Source, section: str, wanted: list[str], kinds: Mapping[str, ValueKind], encoding: str
+) -> Sheet:
+    """Values are spelled as in the source that the model was trained on."""
+    where = {"frame": given} if isinstance(given, pd.DataFrame) else {"frame": None, "path": os.fspath(given)}
+    return Sheet(
+        like.model_copy(update={**where, "encoding": encoding}), Path.cwd(), section, wanted, kinds, "--encoding"
+    )
+
+
+def read_requests(
+    given: TableLike, config: Config, kinds: Mapping[str, ValueKind], default_time: int, encoding: str, needs_id: bool
+) -> NewRequests:
+    asking, section = config.asking, "requests" if config.requests else "interactions"
+    wanted = columns.request_sources(config, section)
+    sheet = _open(given, asking.source, section, wanted, kinds, encoding)
+    key = "requests.id" if config.requests else "interactions.user"
+    given_ids = sheet.raw(config.request_id, key) if needs_id or sheet.has(config.request_id) else pa.nulls(len(sheet))
+    ids = sheet.parse(given_ids, config.request_id, "id")
+    if config.requests and needs_id:
+        sheet.refuse_empty(config.request_id, ids)
+        sheet.refuse_repeats(config.request_id, ids, "Each request needs one row and an id of its own.")
+
+    time = np.full(len(sheet), default_time)
+    if sheet.has(asking.time):
+        stated = times(sheet.typed(asking.time, config.time_kind, f"{section}.time"))
+        time = np.where(stated == NEVER, time, stated)
+    described = columns.request_columns(sheet, config, ids, timestamps(time), _absent_contexts(sheet, config, wanted))
+    return NewRequests(pa.table({"time": timestamps(time)} | described), ids, given_ids)
+
+
+def _absent_contexts(sheet: Sheet, config: Config, wanted: list[str]) -> list[str]:
+    """Contexts that the table goes without. One that it seems to misspell is not among them, and so is an error."""
+    unused = {fold(name) for name in sheet.header} - {fold(name) for name in wanted}
+    absent = []
+    for context in Schema.of(config).given:
+        column = config.asking.context.get(context.name)
+        sources = columns.needed({context.name: column}, "context") if column else [context.name]
+        lacking = [name for name in sources if not sheet.has(name)]
+        if lacking == sources != [] and not any(get_close_matches(fold(name), unused, cutoff=0.8) for name in lacking):
+            absent.append(context.name)
+    if absent:
+        log.warning("%s has no column for %s; scoring as if empty.", sheet.label, ", ".join(absent))
+    return absent
+
+
+def read_candidates(
+    given: TableLike, config: Config, requests: NewRequests | None, encoding: str = "utf-8"
+) -> Supplied:
+    """Without `requests`, they are all for one request, and need not name it."""
+    spec = config.interactions
+    request_names = [config.request_id, spec.request or config.request_id]
+    wanted = [*request_names, spec.item, *columns.needed(spec.attributes, "interactions.attributes")]
+    sheet = _open(given, spec.source, "interactions", wanted, columns.declared_kinds(spec.attributes), encoding)
+    sheet.label = sheet.label.replace("the interactions DataFrame", "the candidates DataFrame")
+    ids = sheet.typed(spec.item, "id", "a list of candidates")
+    sheet.refuse_empty(spec.item, ids)
+    request: Ints = np.zeros(len(sheet), int)
+    if requests:
+        if len(requests.ids.unique()) < len(requests.ids):
+            raise InputError(f'With candidates, each "{config.request_id}" may be scored only once.')
+        name = next(filter(sheet.has, request_names), config.request_id)
+        request = codes(sheet.typed(name, "id", "a list of candidates"), requests.ids)
+    if strays := int((request < 0).sum()):
+        log.warning("%s: left out %s for requests that are not being scored.", sheet.label, count(strays, "row"))
+
+    carried = [
+        each
+        for each in Schema.of(config).applicant_attributes
+        if all(map(sheet.has, columns.needed({each.name: spec.attributes[each.name]}, "interactions.attributes")))
+    ]
+    attributes = pa.table({"row": np.arange(len(sheet))} | columns.attribute_columns(sheet, carried, spec.attributes))
+    _, rows = np.unique(paired(request, codes(ids, ids.unique().sort())), return_index=True)  # a repeat's first row
+    rows = rows[request[rows] >= 0]
+    return Supplied(request[rows], ids.take(rows), sheet.raw(spec.item, "").take(rows), attributes.take(rows))
+
+
+def show_time(moment: int, config: Config) -> str:
+    """The inverse of `read_time`."""
+    if config.time_kind == "date":
+        return str(np.datetime64(moment, "us")).replace("T", " ").removesuffix(".000000")
+    return f"{moment / STEP:.3f}".rstrip("0").rstrip(".")

@@ -1,0 +1,139 @@
+"""One of the user's tables, whose columns are typed on demand, with errors that say where the fault is."""
+
+from collections.abc import Collection, Mapping
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.arrays import Ints, Mask, whole
+from recsys.config import Column, Source
+from recsys.errors import InputError, count, suggest
+from recsys.tables import files
+from recsys.tables.expressions import Expression, Input
+from recsys.tables.values import BadValues, Spelling, ValueKind, infer, parse
+
+
+class Sheet:
+    """`kinds` holds the kinds in which expressions see columns: those declared, and those inferred so far."""
+
+    def __init__(
+        self,
+        source: Source,
+        folder: Path,
+        section: str,
+        wanted: Collection[str],
+        kinds: Mapping[str, ValueKind],
+        encoding_option: str | None = None,
+    ) -> None:
+        raw = files.read(source, folder, wanted, encoding_option or f"{section}.source.encoding")
+        self.label = source.path if source.frame is None else f"the {section} DataFrame"
+        self.section = section
+        self.kinds = dict(kinds)
+        self.header = raw.header
+        self._is_text_file = raw.delimiter is not None
+        self._table = raw.table
+        self._rows: Ints = np.arange(raw.table.num_rows) + 1
+        self._spelling = Spelling.of(source, raw.delimiter)
+        if self._is_text_file:  # spreadsheets save empty rows as a run of separators
+            filled = [
+                pc.not_equal(pc.utf8_trim_whitespace(column), "").fill_null(False) for column in raw.table.columns
+            ]
+            self.keep(np.asarray(reduce(pc.or_, filled)))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def has(self, name: str) -> bool:
+        return files.fold(name) in map(files.fold, self.header)
+
+    def keep(self, rows: Mask) -> None:
+        if not rows.all():
+            self._table, self._rows = self._table.filter(rows), self._rows[rows]
+
+    def place(self, name: str, position: int) -> str:
+        return f'{self.label}, column "{name}", row {self._rows[position]:,}'
+
+    def raw(self, name: str, key: str) -> pa.Array:
+        """The column as the source has it. `key` is the config key that asks for it."""
+        names = self._table.column_names
+        found = [place for place, each in enumerate(names) if each == name]
+        found = found or [place for place, each in enumerate(names) if files.fold(each) == files.fold(name)]
+        if not found:
+            raise InputError(
+                f'{self.label} has no column "{name}", which {key} needs.\n{suggest(name, self.header, "columns")}'
+            )
+        if len(found) > 1:
+            raise InputError(f'{self.label} has {len(found)} columns called "{name}", which {key} needs. Rename one.')
+        column = whole(self._table.column(found[0]))
+        return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+    def typed(self, name: str, kind: ValueKind, key: str) -> pa.Array:
+        return self.parse(self.raw(name, key), name, kind)
+
+    def declared(self, name: str, column: Column, key: str) -> pa.Array:
+        """A context or an attribute, derived if the config says so."""
+        if column.sql is None:
+            return self.typed(name, column.kind, key)
+        expression = Expression(column.sql, f"{key}.{name}.sql")
+        return self.parse(expression.evaluate(self._operands(expression), len(self)), name, column.kind)
+
+    def where(self, condition: str | None) -> None:
+        if condition:
+            expression = Expression(condition, f"{self.section}.where")
+            self.keep(np.asarray(expression.holds(self._operands(expression), len(self))))
+
+    def _operands(self, expression: Expression) -> dict[Input, pa.Array]:
+        return {each: self.operand(each.name, expression.key) for each in expression.inputs}
+
+    def operand(self, name: str, key: str) -> pa.Array:
+        """The column as an expression sees it."""
+        column = self.raw(name, key)
+        if name not in self.kinds:
+            is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+            self.kinds[name] = "text" if is_text and not self._is_text_file else infer(column, self._spelling)
+        kind = self.kinds[name]
+        if kind == "integer" and infer(column, self._spelling) == "number":  # whole in training, but not in a new file
+            kind = "number"
+        return self.parse(column, name, kind)
+
+    def parse(self, column: pa.Array, name: str, kind: ValueKind) -> pa.Array:
+        try:
+            return parse(column, kind, self._spelling)
+        except BadValues as bad:
+            raise InputError(self._describe(bad, column, name, kind)) from None
+
+    def _describe(self, bad: BadValues, column: pa.Array, name: str, kind: ValueKind) -> str:
+        first = int(bad.rows[0])
+        value = " ".join(str(column[first]).split())
+        value = value if len(value) <= 60 else value[:57] + "..."
+        if bad.option:
+            fix = f"Set {bad.option} in {self.section}.source."
+        elif kind == "id":
+            fix = "Export the column again, as text."
+        elif kind == "date" and value.replace(".", "", 1).isdigit():
+            fix = "Write dates like 2024-03-25 14:30, or set time_kind: step if times are plain numbers."
+        else:
+            fix = (
+                f'Correct {"it" if len(bad.rows) == 1 else "them"}, or add "{value}" to {self.section}.source.missing.'
+            )
+        return f'{self.place(name, first)}: "{value}" {bad.problem} ({count(len(bad.rows), "such row")}).\n{fix}'
+
+    def refuse_repeats(self, name: str, values: pa.Array, fix: str) -> None:
+        """`values` has no nulls."""
+        first_seen = values.dictionary_encode().indices.to_numpy()
+        repeats = np.flatnonzero(first_seen[1:] <= np.maximum.accumulate(first_seen)[:-1]) + 1
+        if len(repeats):
+            again = int(repeats[0])
+            raise InputError(
+                f'{self.place(name, again)}: "{values[again]}" is also on row {self._rows[first_seen[again]]:,} '
+                f"({count(len(repeats), 'such row')}).\n{fix}"
+            )
+
+    def refuse_empty(self, name: str, values: pa.Array) -> None:
+        if values.null_count:
+            first = int(np.argmax(values.is_null()))
+            rows = count(values.null_count, "such row")
+            raise InputError(f"{self.place(name, first)}: the id is empty ({rows}).\nFill it in, or remove the row.")

@@ -1,0 +1,163 @@
+"""Checks that the CASE query, the offline store and the online store tell the same story."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+from feast import FeatureView
+from feast.protos.feast.types.EntityKey_pb2 import EntityKey
+from feast.protos.feast.types.Value_pb2 import Value
+
+from recsys.arrays import Floats, Ints, codes, floats, lottery, slices, times
+from recsys.database import connect, parquet
+from recsys.errors import InputError
+from recsys.feature_repo.definitions import named_features, named_view
+from recsys.features.definition import defined_totals
+from recsys.features.gather import Cells
+from recsys.features.keys import Batch, Keys, Pairs
+from recsys.features.totals import TotalsReader
+from recsys.progress import stage
+from recsys.project import Project
+from recsys.rank.catalogue import Catalogue
+from recsys.schema import Context
+from recsys.store.offline import OfflineTotals
+from recsys.store.online import OnlineTotals
+from recsys.store.releases import Release, Workdir
+from recsys.store.repository import readers
+from recsys.tables.history import History, read_history
+from recsys.tables.new import show_time
+
+MAX_EXAMPLES = 5
+_ROWS_AT_ONCE = 100_000
+
+
+@dataclass
+class Comparison:
+    title: str
+    values: int = 0
+    differences: int = 0
+    examples: list[str] = field(default_factory=list)
+
+    def add(self, expected: Floats, found: Floats, describe: Callable[..., str]) -> None:
+        """`describe` takes an index into the arrays. Stores hold 32-bit floats, which sets the tolerance."""
+        wrong = np.argwhere(~np.isclose(found, expected, rtol=1e-5, atol=1e-6, equal_nan=True))
+        self.values += expected.size
+        self.differences += len(wrong)
+        for index in map(tuple, wrong[: MAX_EXAMPLES - len(self.examples)].tolist()):
+            self.examples.append(f"{describe(*index)}: expected {expected[index]:.7g}, found {found[index]:.7g}")
+
+
+def verify(project: Project, sample: int) -> list[Comparison]:
+    if sample < 1:
+        raise InputError("The sample must be at least 1.")
+    workdir = Workdir.of(project)
+    release = workdir.live()
+    offline, online = readers(workdir, release)
+    ids, config = Catalogue.open(release.folder).ids, release.manifest.config.with_sources_of(project.config)
+    with stage("Running the CASE query on the sources"):
+        history = read_history(config, project.folder, release.manifest.cutoff)
+        pairs = _sample_pairs(history, sample)
+        then, cutoff = times(history.requests["time"])[pairs.request], np.full(len(pairs), history.cutoff)
+        comparisons = [
+            _against_definition("offline store, as of each request", release, history, ids, pairs, then, offline),
+            _against_definition("online store, at the cutoff", release, history, ids, pairs, cutoff, online),
+        ]
+    with stage("Reading the whole online store"):
+        return comparisons + _online_against_offline(release, ids, offline, online)
+
+
+def _sample_pairs(history: History, sample: int) -> Pairs:
+    """Real interactions, and the same requests with the items of others."""
+    rows = history.interactions
+    drawn = np.argsort(lottery(np.arange(len(rows)), 0))[: -(-sample // 2)]
+    request, item = rows["request"].to_numpy()[drawn], rows["item"].to_numpy()[drawn]
+    pairs = Pairs(np.r_[request, request], np.r_[item, np.roll(item, 1)])
+    return pairs[np.unique(pairs.codes, return_index=True)[1]]
+
+
+def _against_definition(
+    store: str, release: Release, history: History, ids: pa.Array, pairs: Pairs, as_of: Ints, reader: TotalsReader
+) -> Comparison:
+    schema, vocabulary, measures = release.schema, release.manifest.vocabulary, release.measures
+    expected = defined_totals(history, schema, vocabulary, measures, pairs, as_of)
+    batch = Batch.of(schema, vocabulary, history.requests.take(pairs.request), as_of)
+    item_ids = history.item_ids.take(pairs.item)
+    item = codes(item_ids, ids)  # the sources may have gained an item since the release
+    stored = Pairs(np.arange(len(pairs)), np.where(item < 0, len(ids), item))
+    found = Cells.read(reader, batch, stored, len(schema.contexts)).by_context(measures)
+
+    def describe(pair: int, context: int, measure: int) -> str:
+        time = show_time(int(as_of[pair]), release.manifest.config)
+        return f'item "{item_ids[pair]}", {schema.contexts[context].name}, {measures.names[measure]} as of {time}'
+
+    comparison = Comparison(f"CASE query against the {store}")
+    comparison.add(expected, found, describe)
+    return comparison
+
+
+def _online_against_offline(
+    release: Release, ids: pa.Array, offline: OfflineTotals, online: OnlineTotals
+) -> list[Comparison]:
+    """Every value, since one that is stale could be anywhere."""
+    packed, named = (
+        Comparison("Offline store against the packed online view"),
+        Comparison("Offline store against the named online views"),
+    )
+    for context in release.schema.contexts:
+        path = parquet(release.folder / "totals" / f"{context.slug}.parquet")
+        with connect() as connection:
+            latest = connection.execute(f"SELECT * FROM {path} WHERE superseded_at IS NULL")
+            for rows in map(pa.table, latest.to_arrow_reader(_ROWS_AT_ONCE)):
+                _compare_packed(packed, release, context, rows, offline.key_names, online)
+                if context.is_named and release.manifest.config.store.named:
+                    _compare_named(named, release, context, rows, online)
+    return [packed, named] if named.values else [packed]
+
+
+def _row_label(context: Context, rows: pa.Table, row: int) -> str:
+    item, value = rows["item_id_text"][row].as_py(), rows["context_value"][row].as_py()
+    return (f'item "{item}"' if item else "all items") + (f", {context.name}={value}" if value else "")
+
+
+def _compare_packed(
+    comparison: Comparison,
+    release: Release,
+    context: Context,
+    rows: pa.Table,
+    key_names: pa.Array,
+    online: OnlineTotals,
+) -> None:
+    cutoff, measures = release.manifest.cutoff, release.measures
+    distinct, key = np.unique(rows["key_code"].to_numpy(), return_inverse=True)
+    found = online.read(
+        Keys(key_names.take(distinct), np.full(len(distinct), cutoff)), key, rows["item_code"].to_numpy()
+    )
+    comparison.add(
+        measures.as_of(rows, cutoff),
+        found,
+        lambda row, measure: f"{_row_label(context, rows, row)}, {measures.names[measure]}",
+    )
+
+
+def _compare_named(
+    comparison: Comparison, release: Release, context: Context, rows: pa.Table, online: OnlineTotals
+) -> None:
+    store, features = online.store, named_features(release.schema)
+    view: FeatureView = store.get_feature_view(named_view(release, context).name)
+    names = [release.schema.item_key, context.slug][: len(view.entities)]
+    found = np.full((len(rows), len(features)), np.nan)
+    for run in slices(len(rows), 5_000):
+        columns = [rows[name][run].to_pylist() for name in ("item_id_text", "context_value")[: len(names)]]
+        keys = [
+            EntityKey(join_keys=names, entity_values=[Value(string_val=each) for each in key])
+            for key in zip(*columns, strict=True)
+        ]
+        for row, (_, values) in enumerate(
+            store.provider.online_read(store.config, view, keys, list(features)), run.start
+        ):
+            for place, name in enumerate(features):
+                if values and name in values and values[name].HasField("double_val"):
+                    found[row, place] = values[name].double_val
+    expected = np.stack([floats(rows[name]) for name in features], axis=1)
+    comparison.add(expected, found, lambda row, feature: f"{_row_label(context, rows, row)}, {features[feature]}")

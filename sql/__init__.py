@@ -1,0 +1,1 @@
+"""The SQL, as Jinja templates. `recsys.database.render` fills them in."""

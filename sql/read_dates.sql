@@ -1,0 +1,22 @@
+-- Dates as people write them, in UTC. A time with no zone is UTC already.
+{% set clocks = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M%z", " %H:%M:%S%z"] %}
+{% macro spelled(days) -%}
+    try_strptime(plain, [{% for day in days %}{% for clock in clocks %}'{{ day }}{{ clock }}', {% endfor %}{% endfor %}])
+{%- endmacro %}
+SELECT CAST(
+    CASE
+        WHEN regexp_matches(text, '^\d{4}[-/]\d')
+            THEN coalesce(try_cast(text AS TIMESTAMPTZ), {{ spelled(["%Y %m %d"]) }})
+        WHEN regexp_matches(text, '^\d{8}$')
+            THEN try_strptime(text, '%Y%m%d')
+        WHEN regexp_matches(text, '^\d{1,2}[-/.]\d{1,2}[-/.]\d{2}\b')
+            THEN {{ spelled([order ~ " %y"]) }}
+        WHEN regexp_matches(text, '^\d{1,2}[-/.]\d{1,2}[-/.]\d{4}\b')
+            THEN {{ spelled([order ~ " %Y"]) }}
+        ELSE {{ spelled(["%Y %m %d", "%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]) }}
+    END AS TIMESTAMP
+) AS time
+FROM (
+    SELECT text, regexp_replace(text, '^(\w+)[-/., ]+(\w+)[-/., ]+(\d+),?', '\1 \2 \3') AS plain
+    FROM texts
+)
