@@ -1,5 +1,5 @@
 -- Dates as people write them, in UTC. A time with no zone is UTC already.
-{% set clocks = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M%z", " %H:%M:%S%z"] %}
+{% set clocks = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"] %}
 {% macro spelled(days) -%}
     try_strptime(plain, [{% for day in days %}{% for clock in clocks %}'{{ day }}{{ clock }}', {% endfor %}{% endfor %}])
 {%- endmacro %}
@@ -13,7 +13,8 @@ SELECT CAST(
             THEN {{ spelled([order ~ " %y"]) }}
         WHEN regexp_matches(text, '^\d{1,2}[-/.]\d{1,2}[-/.]\d{4}\b')
             THEN {{ spelled([order ~ " %Y"]) }}
-        ELSE {{ spelled(["%Y %m %d", "%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]) }}
+        WHEN regexp_matches(text, '\d')
+            THEN {{ spelled(["%Y %m %d", "%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]) }}
     END AS TIMESTAMP
 ) AS time
 FROM (

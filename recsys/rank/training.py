@@ -44,7 +44,7 @@ class Findings:
 def train(timeline: Timeline, workdir: Workdir, release: Release, totals: OfflineTotals) -> tuple[Models, Findings]:
     config, history, findings = timeline.config, timeline.history, Findings()
     catalogue = Catalogue(history.item_ids, history.profiles)
-    matcher = Matcher(config, release.manifest.vocabulary, release.measures, _fit_encodings(timeline), catalogue)
+    matcher = Matcher(config, release.manifest.vocabulary, release.measures, fit_encodings(timeline), catalogue)
     maker = ListMaker(timeline, matcher, totals)
     with stage("Building training lists"):
         retrieved, applied = zip(*map(maker.training_lists, timeline.windows), strict=True)
@@ -70,7 +70,7 @@ def train(timeline: Timeline, workdir: Workdir, release: Release, totals: Offlin
     return models, findings
 
 
-def _fit_encodings(timeline: Timeline) -> Encodings:
+def fit_encodings(timeline: Timeline) -> Encodings:
     schema, history, requests = timeline.schema, timeline.history, timeline.earlier_requests()
     profiles, interactions = history.profiles, history.interactions
     is_undated = np.asarray(profiles["valid_from"].is_null())

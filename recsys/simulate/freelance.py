@@ -60,7 +60,7 @@ class _Jobs:
 def simulate(interactions: int = 40_000, seed: int = 0, freelancers: int | None = None) -> Marketplace:
     """A marketplace with about this many applications."""
     random = np.random.default_rng(seed)
-    people = _people(random, freelancers or max(interactions // 40, 60))
+    people = _people(random, freelancers or max(interactions // 40, 200))
     count, upcoming = max(interactions // APPLICANTS, 1), 50
     jobs = _jobs(random, count, upcoming)
     job, person = _applicants(random, people, jobs, count, interactions)

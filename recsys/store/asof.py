@@ -4,6 +4,7 @@ Feast's own DuckDB store joins each entity row to all of its key's earlier rows 
 """
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -46,15 +47,34 @@ class AsofOfflineStore(DuckDBOfflineStore):
         references = [reference.split(":") for reference in feature_refs]
         is_plain = isinstance(entity_df, pd.DataFrame) and not options and all(view in wanted for view, _ in references)
         if not is_plain or not all(map(_is_plain_parquet, feature_views)):
+            located = deepcopy(feature_views)
+            for view in located:
+                view.batch_source = _located(config, view.batch_source)
             return DuckDBOfflineStore.get_historical_features(
-                config, feature_views, feature_refs, entity_df, registry, project, full_feature_names, **options
+                config, located, feature_refs, entity_df, registry, project, full_feature_names, **options
             )
-        for view, feature in references:
-            wanted[view].append(feature)
+        for name, feature in references:
+            wanted[name].append(feature)
         join = partial(_join_all, config, feature_views, wanted, entity_df, full_feature_names)
         return _Job(
             join, full_feature_names, RetrievalMetadata(feature_refs, list(entity_df.columns)), config.repo_path
         )
+
+    @staticmethod
+    def pull_latest_from_table_or_query(config: RepoConfig, data_source: Any, *rest: Any, **named: Any) -> RetrievalJob:
+        return DuckDBOfflineStore.pull_latest_from_table_or_query(config, _located(config, data_source), *rest, **named)
+
+    @staticmethod
+    def pull_all_from_table_or_query(config: RepoConfig, data_source: Any, *rest: Any, **named: Any) -> RetrievalJob:
+        return DuckDBOfflineStore.pull_all_from_table_or_query(config, _located(config, data_source), *rest, **named)
+
+
+def _located(config: RepoConfig, source: Any) -> Any:
+    """Feast's DuckDB store takes a relative path from the current folder, where it should be from the repository."""
+    if isinstance(source, FileSource):
+        source = deepcopy(source)
+        source.file_options.uri = FileSource.get_uri_for_file_path(config.repo_path, source.path)
+    return source
 
 
 def _is_plain_parquet(view: FeatureView) -> bool:

@@ -65,8 +65,9 @@ def read(source: Source, folder: Path, wanted: Collection[str], encoding_option:
 def _read_frame(frame: Any, wanted: Collection[str]) -> RawTable:
     header = [str(name) for name in frame.columns]
     chosen = [place for place, name in enumerate(header) if fold(name) in wanted]
-    columns = [from_series(frame.iloc[:, place]) for place in chosen]
-    return RawTable(header, pa.table(columns, names=[header[place] for place in chosen]))
+    columns = [pa.nulls(len(frame)), *(from_series(frame.iloc[:, place]) for place in chosen)]
+    names = ["", *(header[place] for place in chosen)]
+    return RawTable(header, pa.table(columns, names=names).remove_column(0))  # keeps its length with no column left
 
 
 def from_series(series: Any) -> pa.Array:

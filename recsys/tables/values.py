@@ -175,7 +175,7 @@ def _set(column: pa.Array, spelling: Spelling) -> pa.Array:
         is_quoted = pc.match_substring_regex(text, r"""^[\[{(]\s*["'].*["']\s*,?\s*[\]})]$""")
         quoted = pc.replace_substring_regex(text, r"""^[\[{(]\s*["']|["']\s*,?\s*[\]})]$|["']\s*,?\s*["']""", "\n")
         bare = pc.replace_substring_regex(
-            pc.replace_substring_regex(text, r"^[\[{](.*)[\]}]$", r"\1"), '"?[,;|]"?', "\n"
+            pc.replace_substring_regex(text, r'^[\[{]"?(.*?)"?[\]}]$', r"\1"), '"?[,;|]"?', "\n"
         )
         owners, parts = members(pc.split_pattern(pc.if_else(is_quoted, quoted, bare), "\n"))
     values = _by_distinct(_category)(parts, spelling)

@@ -1,0 +1,44 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import HealthCheck, settings
+
+import recsys
+from recsys.simulate.demo import write_demo
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """The config of a small simulated marketplace with a live release. Tests must not change it."""
+    config = write_demo(tmp_path_factory.mktemp("market"), 8_000)
+    quick = {"ranker": {"snapshots": 6, "candidates": 60, "max_trees": 60}}
+    config.write_text(yaml.safe_dump(yaml.safe_load(config.read_text()) | quick, sort_keys=False))
+    recsys.run(config)
+    return config
+
+
+@pytest.fixture
+def copied(trained, tmp_path):
+    """The same, moved elsewhere and free to be changed."""
+    shutil.copytree(trained.parent, tmp_path / "market", symlinks=True)
+    return tmp_path / "market" / trained.name
+
+
+@pytest.fixture(scope="session")
+def recommender(trained):
+    return recsys.load(trained)
+
+
+@pytest.fixture
+def real_data():
+    if not os.environ.get("RECSYS_DATA"):
+        pytest.skip("RECSYS_DATA is not set")
+    return Path(os.environ["RECSYS_DATA"])

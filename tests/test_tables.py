@@ -1,0 +1,131 @@
+"""From files to the history."""
+
+import pandas as pd
+import pytest
+
+from recsys import InputError
+from tests.markets import config_for, day, history_of
+
+JOBS = "job,posted,work,budget\n1,2024-01-01,Photo,100.5\n2,2024-01-13,Café,1200\n"
+APPLICATIONS = "job,person,applied,hired,hired_at\n1,007,2024-01-02,true,2024-01-03\n2,7,2024-01-14,false,2024-01-15\n"
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def write(jobs=JOBS, applications=APPLICATIONS, **requests):
+        for name, text in (("jobs.csv", jobs), ("applications.csv", applications)):
+            (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        config = config_for("jobs.csv", "applications.csv", context={"work": "category", "budget": "number"})
+        config["requests"] |= requests
+        return config
+
+    return write
+
+
+def error_of(config):
+    with pytest.raises(InputError) as caught:
+        history_of(config)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "jobs",
+    [
+        "\ufeff" + JOBS.replace("\n", "\r\n"),
+        JOBS.replace(",", "\t"),
+        "Jobs, as exported\n\n" + JOBS + ",,,\n\n",
+        JOBS.replace("job,posted,work", " Job ,POSTED,Work"),
+        "job;posted;work;budget\n2;13.01.2024;café ;1.200,00\n1;01.01.2024;photo;100,5\n",
+        'job,note,posted,work,budget\n1.0,"a\n""b""",2024-01-01,Photo,$100.50\n2.0,,2024-01-13,Café,"$1,200.00"',
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_clean_result(files, jobs):
+    clean, saved = history_of(files()), history_of(files(jobs))
+    assert (saved.requests, saved.interactions, saved.notes) == (clean.requests, clean.interactions, [])
+    assert clean.requests["context_work"].to_pylist() == ["photo", "café"]
+    assert clean.item_ids.to_pylist() == ["007", "7"]
+
+
+def test_another_encoding_is_asked_for_and_then_read(files):
+    assert "requests.source.encoding" in error_of(files(JOBS.encode("cp1252")))
+    config = files(JOBS.encode("cp1252"), source={"path": "jobs.csv", "encoding": "cp1252"})
+    assert history_of(config).requests["context_work"].to_pylist() == ["photo", "café"]
+
+
+def test_a_bad_value_is_named_with_its_place_and_its_fix(files):
+    assert error_of(files(applications=APPLICATIONS.replace("2024-01-15", "soon"))) == (
+        'applications.csv, column "hired_at", row 2: "soon" is not a date (1 such row).\n'
+        'Correct it, or add "soon" to interactions.source.missing.'
+    )
+
+
+@pytest.mark.parametrize(
+    ("jobs", "message"),
+    [
+        (
+            JOBS.replace("budget", "budgets"),
+            'no column "budget", which requests.context needs.\nDid you mean "budgets"?',
+        ),
+        (JOBS + "1,2024-01-05,x,1\n", 'column "job", row 3: "1" is also on row 1'),
+        (JOBS + "3,2024-01-05,x,1,200\n", "jobs.csv, line 4: the row does not have the header's 4 columns"),
+        (JOBS + '3,2024-01-05,x,"1\n4,2024-01-05,x,1\n', "jobs.csv, line 4: a quote"),
+        ("job,posted,work,budget,budget\n1,2024-01-01,a,1,2\n", '2 columns called "budget"'),
+        ("", "jobs.csv is empty"),
+        ("job,posted,work,budget\n", "no rows to learn from"),
+    ],
+)
+def test_faulty_files(files, jobs, message):
+    assert message in error_of(files(jobs))
+
+
+def test_rows_that_are_left_out_are_counted(files):
+    extra = "9,a,2024-01-02,false,\n1,,2024-01-02,false,\n1,b,,false,\n1,c,2250-01-01,false,\n1,007,2024-01-02,true,\n"
+    history = history_of(files(applications=APPLICATIONS + extra))
+    assert len(history.interactions) == 2
+    assert history.notes == [
+        'applications.csv: left out 1 row with no "applied".',
+        "applications.csv: left out 1 row dated in the future.",
+        'applications.csv: left out 1 row with no "person".',
+        'applications.csv: left out 1 row whose "job" is not among the requests.',
+        '"hired" has no "hired_at" on 1 row, so it is not known there.',
+        "Merged 1 interaction that repeated a request and an item.",
+    ]
+
+
+def test_where_and_derived_contexts_see_typed_columns(files):
+    context = {"size": {"kind": "category", "sql": "CASE WHEN budget > 200 THEN 'Big' END || month(posted)"}}
+    history = history_of(files(where="work <> 'PHOTO' AND job > 0", context=context))
+    assert history.requests["context_size"].to_pylist() == ["big1"]
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("budget >", "cannot read this as SQL"),
+        ("true; DROP TABLE x", "one SQL expression"),
+        ("job IN (SELECT 1)", "one SQL expression"),
+        ("budget + 1", "must be true or false"),
+        ("nothing(budget)", "requests.where: Catalog Error"),
+        ("budgit > 1", 'no column "budgit", which requests.where needs'),
+    ],
+)
+def test_faulty_expressions(files, where, message):
+    assert message in error_of(files(where=where))
+
+
+def test_feedback_may_read_the_request():
+    jobs = pd.DataFrame({"job": [1], "posted": day([0]), "due": day([5]), "closed": day([9])})
+    rows = pd.DataFrame({"job": "1.0", "person": ["a", "b"], "applied": day([1, 1]), "delivered": day([4, 6])})
+    config = config_for(jobs, rows, feedback={"on time": {"sql": "delivered <= due", "known_at": "closed"}})
+    interactions = history_of(config).interactions
+    assert interactions["on_time_value"].to_pylist() == [1, 0]
+    assert interactions["on_time_known_at"].to_pylist() == [day(9)] * 2
+
+
+def test_an_event_log_must_say_when_an_undated_false_settles():
+    events = pd.DataFrame({"user": 1, "item": [1, 2], "at": day([0, 1]), "clicked_at": day([1, None])})
+    feedback = {"clicked": {"sql": "clicked_at IS NOT NULL", "known_at": "clicked_at"}}
+    spec = {"source": events, "user": "user", "item": "item", "time": "at", "feedback": feedback}
+    assert "settles_after" in error_of({"task": "rank", "interactions": spec})
