@@ -26,7 +26,7 @@ from recsys.store.offline import OfflineTotals
 from recsys.store.repository import building, define_totals
 from recsys.tables.history import read_history
 
-REQUESTS_AT_ONCE = 5_000
+REQUESTS_AT_ONCE = 15_000
 
 
 def all_features(timeline: Timeline, matcher: Matcher, reader: OfflineTotals) -> tuple[Pairs, np.ndarray]:

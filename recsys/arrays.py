@@ -34,12 +34,17 @@ def places(owners: Ints) -> Ints:
 def ranges(starts: Ints, sizes: Ints) -> Ints:
     """`arange(start, start + size)` for each start and size, joined."""
     ends = np.cumsum(sizes)
-    return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - (ends - sizes), sizes)
+    joined = np.repeat(starts - (ends - sizes), sizes)
+    joined += np.arange(len(joined))
+    return joined
 
 
 def paired(high: Ints, low: Ints) -> Ints:
     """Two 32-bit codes as one that sorts like the pair."""
-    return (high.astype(np.int64) << 32) + low
+    codes = high.astype(np.int64)
+    codes <<= 32
+    codes += low
+    return codes
 
 
 def unpaired(codes: Ints) -> tuple[Ints, Ints]:

@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from recsys.arrays import times
-from recsys.boosting import choose_device
 from recsys.config import Config
 from recsys.errors import InputError
 from recsys.evaluation.report import Report
 from recsys.features.keys import Vocabulary
 from recsys.features.totals import Decay, write_totals
+from recsys.learning.boosting import choose_device
 from recsys.progress import stage
 from recsys.project import Project
 from recsys.rank.catalogue import Catalogue

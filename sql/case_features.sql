@@ -54,7 +54,6 @@ SELECT
     sum({{ match }} * {{ faded("success_at", half_life) }}) AS "{{ context.slug }}.successes_{{ name }}",
   {% endfor %}
     max(CASE WHEN {{ match }} > 0 THEN time END) AS "{{ context.slug }}.last_interaction",
-    max(CASE WHEN {{ match }} > 0 THEN success_at END) AS "{{ context.slug }}.last_success",
 {% endfor %}
 FROM history
 GROUP BY request, item

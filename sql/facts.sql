@@ -25,7 +25,19 @@ arrivals AS (
 )
 
 SELECT
-    *,
+    * EXCLUDE (known_at),
+{% if snapshots %}
+    -- Totals that will be read only at these times need no rows in between.
+    make_timestamp(CASE
+  {% for time in snapshots %}
+        WHEN epoch_us(known_at) < {{ time }} THEN {{ time - 1 }}
+  {% endfor %}
+        ELSE {{ cutoff - 1 }}
+    END) AS counts_from,
+{% else %}
+    known_at AS counts_from,
+{% endif %}
+    CASE WHEN interactions > 0 THEN known_at END AS last_interaction,
     interactions * {{ weight(decay.short) }} AS interactions_short,
     interactions * {{ weight(decay.long) }} AS interactions_long,
     successes * {{ weight(decay.short) }} AS successes_short,

@@ -1,17 +1,32 @@
 -- One context's totals for each key and item, after each moment at which they change.
 -- Read as of a request's time, they give what `case_features.sql` defines.
 COPY (
-    WITH steps AS (
+    WITH keyed AS NOT MATERIALIZED (
+        SELECT * FROM facts JOIN request_keys USING (request)
+    ),
+
+    steps AS (
         SELECT
-            key_code,
-            coalesce(item, -1) AS item_code,  -- -1: the key's totals over all items
-            known_at,
+            key_code, item AS item_code, counts_from, max(last_interaction) AS last_interaction,
 {% for name in measures.sums %}
             CAST(sum({{ name }}) AS DOUBLE) AS {{ name }},
 {% endfor %}
-        FROM facts
-        JOIN request_keys USING (request)
-        GROUP BY GROUPING SETS ((key_code, item, known_at), (key_code, known_at))
+        FROM keyed
+        GROUP BY ALL
+
+        UNION ALL
+
+        -- Item -1 stands for all items. Shares need its activity; only the overall context needs its feedback.
+        SELECT
+            key_code, -1, counts_from, max(last_interaction),
+{% for name in measures.sums %}
+            {{ "sum(%s)" % name if is_overall or name in measures.activity else "NULL" }},
+{% endfor %}
+        FROM keyed
+{% if not is_overall %}
+        WHERE interactions > 0 OR successes > 0
+{% endif %}
+        GROUP BY key_code, counts_from
     ),
 
     totals AS (
@@ -19,15 +34,14 @@ COPY (
             key_code,
             item_code,
             -- Feast's time bound is inclusive and ours is strict, so a row is stamped a microsecond late.
-            known_at + INTERVAL 1 MICROSECOND AS event_timestamp,
-            lead(known_at) OVER so_far + INTERVAL 1 MICROSECOND AS superseded_at,
+            counts_from + INTERVAL 1 MICROSECOND AS event_timestamp,
+            lead(counts_from) OVER so_far + INTERVAL 1 MICROSECOND AS superseded_at,
 {% for name in measures.sums %}
             sum({{ name }}) OVER so_far AS {{ name }},
 {% endfor %}
-            max(CASE WHEN interactions > 0 THEN known_at END) OVER so_far AS last_interaction,
-            max(CASE WHEN successes > 0 THEN known_at END) OVER so_far AS last_success,
+            max(last_interaction) OVER so_far AS last_interaction,
         FROM steps
-        WINDOW so_far AS (PARTITION BY key_code, item_code ORDER BY known_at ROWS UNBOUNDED PRECEDING)
+        WINDOW so_far AS (PARTITION BY key_code, item_code ORDER BY counts_from ROWS UNBOUNDED PRECEDING)
     )
 
     -- With the user's own spellings and the means, the same file is the source of the named Feast view.
@@ -41,4 +55,4 @@ COPY (
     FROM totals
     JOIN keys USING (key_code)
     LEFT JOIN items USING (item_code)
-) TO {{ path | literal }} (FORMAT parquet)
+) TO {{ path | literal }} (FORMAT parquet, WRITE_BLOOM_FILTER false)

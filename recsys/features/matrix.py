@@ -34,7 +34,7 @@ def history_matrix(schema: Schema, measures: Measures, batch: Batch, pairs: Pair
             for name, values in grid.items()
             for place, context in enumerate(schema.contexts)
         }
-        yield columns | _summary_columns(grid, sums, ages)
+        yield columns | _summary_columns(grid, sums, view.success_rate[request])
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class _View:
     names: list[str]
     values: Floats  # (cells, names), to be added up over a context's keys
     ages: Columns  # (cells,)
+    success_rate: Floats  # (requests,): over the whole market
     idle: Floats  # (requests,): days from the last interaction of all to the time that history is read as of
     market: Floats  # (requests, measures): the totals of everything
     keys: Floats  # (contexts, requests): how many keys each has, and at least 1
@@ -76,6 +77,7 @@ class _View:
             names=list(values),
             values=np.stack(list(values.values()), axis=1),
             ages={name: np.ascontiguousarray(cells.totals[:, measures[name]]) for name in measures.ages},
+            success_rate=market[:, measures["successes"]] / np.maximum(market[:, measures["interactions"]], 1),
             idle=idle,
             market=market,
             keys=np.maximum(keys.T, 1).astype(np.float32),
@@ -103,15 +105,25 @@ def _context_columns(measures: Measures, view: _View, sums: Columns, ages: Colum
     return grid
 
 
-def _shrunk(total: Floats, count: Floats, prior: Floats) -> Floats:
-    return (total + PRIOR_WEIGHT * prior) / (count + PRIOR_WEIGHT)
+def _shrunk(total: Floats, count: Floats, prior: Floats, caution: float = 1) -> Floats:
+    return (total + caution * PRIOR_WEIGHT * prior) / (count + caution * PRIOR_WEIGHT)
 
 
-def _summary_columns(grid: Columns, sums: Columns, ages: Columns) -> Columns:
-    """Sums across contexts, which trees are slow to find for themselves."""
+def _summary_columns(grid: Columns, sums: Columns, market_rate: Floats) -> Columns:
+    """Sums, products and ratios, which trees are slow to find for themselves."""
+    shares = {name: sum(grid[f"{name}_share"]) for name in _SHARES}
+    rate = _shrunk(sums["successes"][0], sums["interactions"][0], market_rate, 2)
+    recent, support = grid["interactions_long_share"], grid["support"][1:]
+    presence = recent[0] + np.float32(1e-9)
+    affinity = sum(np.log(_shrunk(recent[1:] * support, support, presence, 4) / presence), np.zeros_like(rate))
     return {
-        **{f"all.{name}_share": sum(grid[f"{name}_share"]) for name in _SHARES},
+        **{f"all.{name}_share": share for name, share in shares.items()},
         "all.lift": sum(grid["lift"]),
         "all.contexts_matched": (sums["interactions"] > 0).sum(axis=0),
-        "all.days_since_success": np.minimum(ages["last_success"][0], 1e6),
+        "all.success_rate": rate,
+        "all.trend": grid["interactions_short_share"][0] / (grid["interactions_share"][0] + np.float32(1e-9)),
+        "all.affinity": affinity,
+        "all.log_odds": affinity / len(recent) ** 0.5 + np.log(presence * rate + np.float32(1e-12)),
+        **{f"all.expected_{span}": shares[f"interactions_{span}"] * rate for span in ("long", "short")},
+        **{f"overall.expected_{span}": grid[f"interactions_{span}_share"][0] * rate for span in ("long", "short")},
     }

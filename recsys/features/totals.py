@@ -1,5 +1,6 @@
 """Running totals: what they hold, how they are built, and how they are read as of a time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +16,7 @@ from recsys.config import DAY, Features, microseconds
 from recsys.database import connect, render
 from recsys.errors import InputError
 from recsys.features.keys import Keys, Vocabulary, key_names
-from recsys.schema import Schema
+from recsys.schema import OVERALL, Schema
 from recsys.tables.history import History
 
 ALL_ITEMS = -1
@@ -60,12 +61,13 @@ class Measures:
     decay: Decay
 
     decayed = ("interactions_short", "interactions_long", "successes_short", "successes_long")
-    ages = ("last_interaction", "last_success")
+    activity = ("interactions", "successes", *decayed)
+    ages = ("last_interaction",)
 
     @cached_property
     def sums(self) -> tuple[str, ...]:
         outcomes = (f"{slug}_{end}" for slug in self.feedback for end in ("sum", "count"))
-        return ("interactions", "successes", *self.decayed, *outcomes)
+        return (*self.activity, *outcomes)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -119,13 +121,25 @@ class TotalsReader(Protocol):
     def leaders(self, keys: Keys, most: int | None) -> Leaders: ...
 
 
-def write_totals(history: History, schema: Schema, vocabulary: Vocabulary, measures: Measures, folder: Path) -> None:
-    """Writes a Parquet file for each context into `folder/totals`, and each key's code to `folder/keys.parquet`."""
+def write_totals(
+    history: History,
+    schema: Schema,
+    vocabulary: Vocabulary,
+    measures: Measures,
+    folder: Path,
+    snapshots: Sequence[int] = (),
+) -> None:
+    """Writes a Parquet file for each context into `folder/totals`, and each key's code to `folder/keys.parquet`.
+
+    With `snapshots`, the totals are right at those ascending times only, and are much quicker to build.
+    """
     (folder / "totals").mkdir(parents=True)
     items = pa.table({"item_code": np.arange(len(history.item_ids), dtype=np.int32), "item_id_text": history.item_ids})
     names: list[pa.Array] = []
     with connect(interactions=history.interactions, items=items) as connection:
-        connection.execute(render("facts", schema=schema, decay=measures.decay, cutoff=history.cutoff))
+        connection.execute(
+            render("facts", schema=schema, decay=measures.decay, cutoff=history.cutoff, snapshots=snapshots)
+        )
         for context in schema.contexts:
             request, values = members(vocabulary.values(context, history.requests))
             distinct, first_code = values.unique().sort(), sum(map(len, names))
@@ -136,5 +150,5 @@ def write_totals(history: History, schema: Schema, vocabulary: Vocabulary, measu
                 "request_keys", pa.table({"request": request, "key_code": key_code[codes(values, distinct)]})
             )
             path = folder / "totals" / f"{context.slug}.parquet"
-            connection.execute(render("running_totals", measures=measures, path=path))
+            connection.execute(render("running_totals", measures=measures, is_overall=context == OVERALL, path=path))
     pq.write_table(pa.table({"context_key": pa.concat_arrays(names)}), folder / "keys.parquet")

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
-import xgboost as xgb
 
 from recsys.arrays import Floats, Ints, Mask, best_in_lists, slices
 from recsys.evaluation.metrics import Ranking
 from recsys.evaluation.report import MODEL, Split
 from recsys.features.keys import Pairs
+from recsys.learning.boosting import BoostedRanker
 from recsys.rank.criteria import Criteria
 from recsys.rank.lists import ListMaker
 from recsys.rank.models import predict
@@ -51,7 +51,7 @@ class _Tally:
 
 
 def judge_ranker(
-    title: str, maker: ListMaker, booster: xgb.Booster | None, windows: list[Window], among: Mask | None = None
+    title: str, maker: ListMaker, model: BoostedRanker | None, windows: list[Window], among: Mask | None = None
 ) -> Split | None:
     """Every item competes, and a winner that was not retrieved is a miss."""
     config, tally = maker.matcher.config, _Tally()
@@ -62,7 +62,7 @@ def judge_ranker(
             continue
         asked, everyone = maker.ask(window, outcomes), np.arange(len(outcomes))
         candidates = retrieve(asked, max(config.ranker.candidates, top))
-        scores = [predict(booster, maker.matcher.matrix(asked, part)) for part in _in_parts(candidates, len(outcomes))]
+        scores = [predict(model, maker.matcher.matrix(asked, part)) for part in _in_parts(candidates, len(outcomes))]
         ranked = {MODEL: _best(candidates, np.concatenate([[], *scores]), top), "retrieval alone": candidates}
         for name, popularity in _popularity(maker, asked).items():
             ranked[name] = first_allowed(asked, everyone, np.argsort(-popularity, kind="stable"), top)
@@ -70,7 +70,7 @@ def judge_ranker(
     return tally.split(title, maker, "retrieval alone")
 
 
-def judge_applicants(title: str, maker: ListMaker, booster: xgb.Booster, window: Window) -> Split | None:
+def judge_applicants(title: str, maker: ListMaker, model: BoostedRanker, window: Window) -> Split | None:
     """Only lists with both a winner and a loser say anything."""
     config, tally = maker.matcher.config, _Tally()
     outcomes = maker.timeline.outcomes(window, config.evaluation.max_lists)
@@ -79,7 +79,7 @@ def judge_applicants(title: str, maker: ListMaker, booster: xgb.Booster, window:
     if not len(pairs):
         return None
     matrix = maker.matcher.matrix(asked, pairs, applications)
-    scores = {MODEL: predict(booster, matrix), "retrieval alone": predict(None, matrix)}
+    scores = {MODEL: predict(model, matrix), "retrieval alone": predict(None, matrix)}
     scores |= {name: popularity[pairs.item] for name, popularity in _popularity(maker, asked).items()}
     won = np.isin(pairs.codes, outcomes.winners(maker.timeline.history.cutoff).codes)
     ranked = {name: _best(pairs, score, config.evaluation.top) for name, score in scores.items()}

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from recsys.arrays import Floats, Mask, find, lottery, places
-from recsys.boosting import GradedLists
 from recsys.features.keys import Pairs
 from recsys.features.totals import TotalsReader
+from recsys.learning.lists import GradedLists
 from recsys.rank.criteria import Criteria
 from recsys.rank.matcher import Matcher
 from recsys.rank.retrieval import retrieve
@@ -41,7 +41,10 @@ class Lists:
         np.maximum.at(highest, owners[kept], grades[kept])
         np.minimum.at(lowest, owners[kept], grades[kept])
         kept &= (highest > lowest)[owners]
-        return GradedLists(self.values if kept.all() else self.values[kept], owners[kept], grades[kept])
+        best = len(self.outcomes.reached) - self.is_applicants
+        grades = grades[kept] + (grades[kept] == best)  # the first target stands two grades above the next
+        sizes = np.unique(owners[kept], return_counts=True)[1]
+        return GradedLists(self.values if kept.all() else self.values[kept], sizes, grades)
 
 
 @dataclass(frozen=True)

@@ -38,16 +38,16 @@ class Scorer:
             return nothing
         asked = self.matcher.ask(requests.take(rows), as_of[rows], reader)
         asked = replace(asked, catalogue=self._catalogue, excluded=self._excluded)
-        booster, applications = self.models.ranker, None
+        model, applications = self.models.ranker, None
         if self.supplied is None:
             pairs = retrieve(asked, self._candidates)
         else:
             pairs, given = self._allowed(asked, rows, self.supplied)
             if self.models.applicants:
-                booster, applications = self.models.applicants, self.supplied.attributes.take(given)
+                model, applications = self.models.applicants, self.supplied.attributes.take(given)
         if not len(pairs):
             return nothing
-        scores = predict(booster, self.matcher.matrix(asked, pairs, applications))
+        scores = predict(model, self.matcher.matrix(asked, pairs, applications))
         request, item, scores = best_in_lists(pairs.request, pairs.item, scores, len(rows), self.top)
         return rows[request], item, scores
 

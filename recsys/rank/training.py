@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import xgboost as xgb
 
 from recsys.arrays import lottery, times
-from recsys.boosting import GradedLists, choose_device, fit_ranker
 from recsys.errors import count
 from recsys.evaluation.report import MODEL, Split
 from recsys.features.attributes import AttributeEncoding
 from recsys.features.keys import Vocabulary
 from recsys.features.totals import write_totals
+from recsys.learning.boosting import BoostedRanker, choose_device, fit_ranker
+from recsys.learning.lists import GradedLists
 from recsys.progress import stage
 from recsys.rank.catalogue import Catalogue
 from recsys.rank.judging import judge_applicants, judge_ranker
@@ -27,7 +27,7 @@ from recsys.store.repository import define_totals
 
 MIN_LISTS = 30
 MIN_VALIDATION_LISTS = 10
-TREES_UNCHECKED = 60  # where too few lists are left to choose the number by
+TREES_UNCHECKED = 30  # where too few lists are left to choose the number by
 LEAK_MRR = 0.9
 
 
@@ -84,36 +84,34 @@ def fit_encodings(timeline: Timeline) -> Encodings:
 
 
 def _graded(lists: Sequence[Lists], known_before: int) -> list[GradedLists]:
-    return [each.graded(known_before) for each in lists if len(each.pairs)]
+    return list(filter(len, (each.graded(known_before) for each in lists if len(each.pairs))))
 
 
 def _size(parts: Sequence[GradedLists]) -> int:
-    return sum(len(np.unique(part.owners)) for part in parts)
+    return sum(map(len, parts))
 
 
-def _trees(booster: xgb.Booster | None) -> int:
-    return booster.num_boosted_rounds() if booster else TREES_UNCHECKED
+def _trees(model: BoostedRanker | None) -> int:
+    return model.trees if model else TREES_UNCHECKED
 
 
 def _fit(
     timeline: Timeline, parts: Sequence[GradedLists], trees: int, validation: Sequence[GradedLists] = ()
-) -> xgb.Booster | None:
+) -> BoostedRanker | None:
     if _size(parts) < MIN_LISTS:
         return None
     config = timeline.config
     trees = min(trees, config.ranker.max_trees)
-    return fit_ranker(
-        parts, config.ranker, choose_device(config.device), config.seed, trees=trees, validation=validation
-    )
+    return fit_ranker(parts, validation, trees, config.ranker, choose_device(config.device), config.seed)
 
 
-def _fit_before_test(timeline: Timeline, lists: Sequence[Lists]) -> xgb.Booster | None:
+def _fit_before_test(timeline: Timeline, lists: Sequence[Lists]) -> BoostedRanker | None:
     """Knows nothing from the test's start on. The last lists before it choose the number of trees."""
     parts = _graded([each for each in lists if each.window.start < timeline.test_start], timeline.test_start)
     for held_back in range(1, len(parts) // 2 + 1):
         training, validation = parts[:-held_back], parts[-held_back:]
         if _size(validation) >= max(MIN_VALIDATION_LISTS, _size(parts) // 10) and _size(training) >= MIN_LISTS:
-            return _fit(timeline, training, TREES_UNCHECKED, validation)
+            return _fit(timeline, training, timeline.config.ranker.max_trees, validation)
     return _fit(timeline, parts, TREES_UNCHECKED)
 
 
@@ -124,7 +122,8 @@ def _judge_new_users(maker: ListMaker, workdir: Workdir, release: Release, trees
     earlier = timeline.earlier_requests()
     vocabulary = Vocabulary.fit(timeline.schema, earlier.filter(~hidden[: len(earlier)]), config.features)
     folder = release.folder / "without_users"
-    write_totals(timeline.history.without_requests(hidden), timeline.schema, vocabulary, release.measures, folder)
+    history, snapshots = timeline.history.without_requests(hidden), [window.start for window in timeline.windows]
+    write_totals(history, timeline.schema, vocabulary, release.measures, folder, snapshots)
     matcher = replace(maker.matcher, vocabulary=vocabulary)
     maker = ListMaker(timeline, matcher, define_totals(workdir, folder, release.measures))
 
