@@ -197,7 +197,8 @@ def test_verify_catches_a_stale_posting_list(copied):
     recsys.materialize(copied)
     with online_db(copied) as online, online:
         online.execute(
-            "REPLACE INTO recsys_r3_postings SELECT * FROM recsys_r2_postings WHERE instr(entity_key, CAST('region=east' AS BLOB))"
+            "REPLACE INTO recsys_r3_postings SELECT * FROM recsys_r2_postings "
+            "WHERE instr(entity_key, CAST('region=east' AS BLOB))"
         )
     assert [bool(each.differences) for each in recsys.verify(copied)] == [False, True, True, False]
 
