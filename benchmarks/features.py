@@ -48,7 +48,7 @@ def measure(project: Project, sample: int) -> None:
     config, history = project.config, read_history(project.config, project.folder)
     timeline = Timeline(config, history)
     schema, vocabulary = timeline.schema, Vocabulary.fit(timeline.schema, history.requests, config.features)
-    decay = Decay.fit(times(history.requests["time"]), config.features)
+    decay = Decay.fit(times(history.requests["time"]), history.cutoff, config.features)
     measures = Measures(schema.feedback, decay.centred(int(timeline.request_times[0]), history.cutoff))
     matcher = Matcher(
         config, vocabulary, measures, fit_encodings(timeline), Catalogue(history.item_ids, history.profiles)

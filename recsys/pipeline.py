@@ -33,8 +33,8 @@ def run(project: Project, as_of: TimeLike | None = None) -> Report:
         with stage("Building running totals"):
             earlier = timeline.earlier_requests()
             vocabulary = Vocabulary.fit(timeline.schema, earlier, config.features)
-            decay = Decay.fit(times(earlier["time"]), config.features)
-            release = _start_release(folder, config, history, vocabulary, decay, trained_in=folder.name)
+            decay = Decay.fit(times(earlier["time"]), history.cutoff, config.features)
+            release = _start_release(folder, config, history, vocabulary, decay, None)
             totals = repository.define_totals(workdir, folder, release.measures)
         models, findings = train(timeline, workdir, release, totals)
         return _finish_release(workdir, release, history, models, findings)
@@ -46,10 +46,15 @@ def materialize(project: Project, as_of: TimeLike | None = None) -> Report:
     with repository.building(project) as (workdir, folder):
         live = workdir.live()
         _require_same_features(live, config)
+        old = live.manifest
+        if as_of is not None and read_time(as_of, config, "--as-of") < old.trained_until:
+            raise InputError(
+                f"The live models learnt from data up to {show_time(old.trained_until, config)}, after --as-of.\n"
+                "For a release that knows nothing later, use: recsys run CONFIG --as-of TIME"
+            )
         history = _read(project, as_of)
         with stage("Building running totals"):
-            old = live.manifest
-            release = _start_release(folder, config, history, old.vocabulary, old.decay, old.trained_in)
+            release = _start_release(folder, config, history, old.vocabulary, old.decay, old)
         findings = Findings(notes=[f"The models are those trained in {old.trained_in}."])
         return _finish_release(workdir, release, history, Models.open(live.folder), findings)
 
@@ -61,16 +66,17 @@ def _read(project: Project, as_of: TimeLike | None) -> History:
 
 
 def _start_release(
-    folder: Path, config: Config, history: History, vocabulary: Vocabulary, decay: Decay, trained_in: str
+    folder: Path, config: Config, history: History, vocabulary: Vocabulary, decay: Decay, trained: Manifest | None
 ) -> Release:
     manifest = Manifest(
         created_at=datetime.now(UTC),
-        trained_in=trained_in,
+        trained_in=trained.trained_in if trained else folder.name,
+        trained_until=trained.trained_until if trained else history.cutoff,
         cutoff=history.cutoff,
         config=config,
         vocabulary=vocabulary,
         decay=decay.centred(int(times(history.requests["time"])[0]), history.cutoff),
-        operand_kinds=history.operand_kinds,
+        habits=history.habits,
         integer_ids=history.integer_ids,
     )
     release = Release(folder, manifest)

@@ -27,13 +27,12 @@ merged AS (
 {% endfor %}
 {% for each in feedback %}
         min({{ each.slug }}_at) AS {{ each.slug }}_first_at,
-  {% if each.is_binary %}
-        min({{ each.slug }}_at) FILTER ({{ each.slug }}_value = 1) AS {{ each.slug }}_true_at,
+  {% if each.zero_is_false %}
+        min({{ each.slug }}_at) FILTER ({{ each.slug }}_value <> 0) AS {{ each.slug }}_true_at,
         bool_or({{ each.slug }}_at IS NULL AND {{ each.slug }}_value = 0) AS {{ each.slug }}_undated_false,
-  {% else %}
-        arg_min({{ each.slug }}_value, ({{ each.slug }}_at, -{{ each.slug }}_value))
-            FILTER ({{ each.slug }}_at IS NOT NULL) AS {{ each.slug }}_value,
   {% endif %}
+        arg_min({{ each.slug }}_value, ({{ each.slug }}_at, -{{ each.slug }}_value))
+            FILTER ({{ each.slug }}_at IS NOT NULL{% if each.zero_is_false %} AND {{ each.slug }}_value <> 0{% endif %}) AS {{ each.slug }}_value,
 {% endfor %}
     FROM dated
     GROUP BY request, item
@@ -43,7 +42,7 @@ merged AS (
 settled AS (
     SELECT
         *,
-{% for each in feedback if each.has_undated_false %}
+{% for each in feedback if each.settles %}
         least(
   {% if each.settles_after is not none %}
             time + to_microseconds({{ each.settles_after }}),
@@ -58,7 +57,7 @@ counted AS (
     SELECT
         *,
 {% for each in feedback %}
-  {% if each.has_undated_false %}
+  {% if each.settles %}
         CASE WHEN {{ each.slug }}_settled_at IS NOT NULL AND ({{ each.slug }}_undated_false OR {{ each.slug }}_true_at IS NOT NULL)
              THEN least({{ each.slug }}_first_at, greatest({{ each.slug }}_settled_at, time))
              ELSE {{ each.slug }}_first_at
@@ -76,8 +75,8 @@ SELECT
     {{ name }},
 {% endfor %}
 {% for each in feedback %}
-  {% if each.is_binary %}
-    CASE WHEN {{ each.slug }}_counted_at IS NOT NULL THEN CAST({{ each.slug }}_true_at IS NOT NULL AS DOUBLE) END AS {{ each.slug }}_value,
+  {% if each.zero_is_false %}
+    CASE WHEN {{ each.slug }}_counted_at IS NOT NULL THEN coalesce({{ each.slug }}_value, 0) END AS {{ each.slug }}_value,
     coalesce({{ each.slug }}_true_at, {{ each.slug }}_counted_at) AS {{ each.slug }}_known_at,
   {% else %}
     {{ each.slug }}_value,

@@ -183,3 +183,26 @@ def test_awkward_names_and_values_stay_text(tmp_path):
     assert list(scored) == ["job", "rank", "rank_2", "score"]
     assert scored["rank"].tolist() == ["'; drop", "=1+1", "a=b"]
     assert not any(each.differences for each in recsys.verify(config))
+
+
+@pytest.mark.parametrize("days", [[0], [0, 3], [0] * 75 + [1] * 75])
+def test_tiny_and_flat_histories_run(tmp_path, days):
+    jobs = pd.DataFrame({"job": range(len(days)), "posted": day(days)})
+    rows = jobs.assign(person=jobs.job % 7, applied=jobs.posted, hired=True, hired_at=jobs.posted + pd.Timedelta("5D"))
+    config = config_for(jobs, rows, tmp_path)
+    recsys.run(config)
+    assert len(recsys.load(config).recommend({})) == min(len(days), 7)
+
+
+def test_criteria_that_bar_everything_are_pointed_out(tmp_path, caplog):
+    config = random_market(0, tmp_path) | {"eligible": "item.person = 'nobody'"}
+    assert any("100% of recent winners" in note for note in recsys.run(config).notes)
+    assert recsys.load(config).score(config["requests"]["source"]).empty
+    assert "25 requests got no item" in caplog.text
+
+
+def test_loose_arguments(recommender):
+    assert recommender.recommend({}, candidates="10", exclude=None).freelancer_id.tolist() == ["10"]
+    assert recommender.recommend({}, candidates=["10"], exclude=np.int64(10)).empty
+    with pytest.raises(recsys.InputError, match='Did you mean "bids"'):
+        recommender.recommend({}, candidates=[{"id": 1, "bids": 5}])

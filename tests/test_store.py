@@ -65,6 +65,11 @@ def test_a_stock_client_reads_history(trained, photography):
         pd.DataFrame(key | {"event_timestamp": times}), store.get_feature_service("by_type_of_work")
     ).to_df()
     assert frame.rating_count.tolist() == list(range(len(rated)))[::-1]
+    loose = pd.DataFrame(
+        [key | {"freelancer_id": int(key["freelancer_id"]), "event_timestamp": "2100-01-01T00:00:00Z"}]
+    )
+    frame = store.get_historical_features(loose, store.get_feature_service("by_type_of_work")).to_df()
+    assert frame.rating_count.tolist() == [len(rated)]
 
 
 def test_lookup(trained, photography, capsys):
@@ -113,8 +118,11 @@ def test_materialize_refuses_features_that_the_model_does_not_know(copied):
 
 def test_old_releases_are_retired_and_named_views_can_be_skipped(copied):
     copied.write_text(copied.read_text() + "store: {keep: 2, named: false}\n")
+    loaded = recsys.load(copied)
     recsys.materialize(copied)
     recsys.materialize(copied)
+    with pytest.raises(recsys.RecsysError, match="r1 has been retired"):
+        loaded.recommend({})
     assert (
         {path.name for path in (copied.parent / ".recsys/releases").iterdir()}
         == online_releases(copied)
@@ -148,7 +156,7 @@ def test_a_killed_run_is_cleaned_up_by_the_next(copied, recommender):
     script = (
         "import os, sys, recsys, recsys.store.releases as releases\n"
         "releases.Workdir.switch_to = lambda *_: os.kill(os.getpid(), 9)\n"
-        "recsys.materialize(sys.argv[1], as_of='2024-06-01')"
+        "recsys.materialize(sys.argv[1], as_of='2026-12-01')"
     )
     assert subprocess.run([sys.executable, "-c", script, copied]).returncode == -signal.SIGKILL
     assert (recsys.load(copied).release, online_releases(copied)) == ("r1", {"r1", "r2"})
@@ -193,7 +201,11 @@ def test_verify_passes_and_catches_one_stale_named_value(copied, capsys):
 
 
 def test_verify_catches_a_stale_posting_list(copied):
-    recsys.materialize(copied, as_of="2025-06-01")
+    rows = copied.parent / "applications.csv"
+    every_row = rows.read_text()
+    rows.write_text("\n".join(every_row.splitlines()[:4_000]))
+    recsys.materialize(copied)
+    rows.write_text(every_row)
     recsys.materialize(copied)
     with online_db(copied) as online, online:
         online.execute(

@@ -4,6 +4,8 @@ import pandas as pd
 import pytest
 
 from recsys import InputError
+from recsys.project import Project
+from recsys.tables.new import read_requests
 from tests.markets import config_for, day, history_of
 
 JOBS = "job,posted,work,budget\n1,2024-01-01,Photo,100.5\n2,2024-01-13,Café,1200\n"
@@ -108,6 +110,7 @@ def test_where_and_derived_contexts_see_typed_columns(files):
         ("job IN (SELECT 1)", "one SQL expression"),
         ("budget + 1", "must be true or false"),
         ("nothing(budget)", "requests.where: Catalog Error"),
+        ("item.budget > 1", "cannot read item.budget"),
         ("budgit > 1", 'no column "budgit", which requests.where needs'),
     ],
 )
@@ -116,9 +119,15 @@ def test_faulty_expressions(files, where, message):
 
 
 def test_feedback_may_read_the_request():
-    jobs = pd.DataFrame({"job": [1], "posted": day([0]), "due": day([5]), "closed": day([9])})
+    jobs = pd.DataFrame({"job": [1], "posted": day([0]), "delivered": day([0]), "due": day([5]), "closed": day([9])})
     rows = pd.DataFrame({"job": "1.0", "person": ["a", "b"], "applied": day([1, 1]), "delivered": day([4, 6])})
-    config = config_for(jobs, rows, feedback={"on time": {"sql": "delivered <= due", "known_at": "closed"}})
+    config = config_for(
+        jobs,
+        rows,
+        feedback={
+            "on time": {"sql": "delivered <= due AND requests.delivered < interaction.delivered", "known_at": "closed"}
+        },
+    )
     interactions = history_of(config).interactions
     assert interactions["on_time_value"].to_pylist() == [1, 0]
     assert interactions["on_time_known_at"].to_pylist() == [day(9)] * 2
@@ -129,3 +138,27 @@ def test_an_event_log_must_say_when_an_undated_false_settles():
     feedback = {"clicked": {"sql": "clicked_at IS NOT NULL", "known_at": "clicked_at"}}
     spec = {"source": events, "user": "user", "item": "item", "time": "at", "feedback": feedback}
     assert "settles_after" in error_of({"task": "rank", "interactions": spec})
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "list_contains(skills, 'Python')",
+        "NOT ('PYTHON' NOT IN skills)",
+        "list_has_any(skills, ['Python', 'R']) AND need = 'python'",
+        "list_contains(skills, need)",
+        "zip = code",
+    ],
+)
+def test_expressions_ignore_case_in_sets_and_compare_codes_as_text(files, where):
+    jobs = "job,posted,skills,need,zip,code\n1,2024-01-01,Python|SQL,Python,12,12\n2,2024-01-01,Go,Python,K1A,13\n"
+    assert history_of(files(jobs, where=where, context={"skills": "set"})).requests["context_skills"].to_pylist() == [
+        ["python", "sql"]
+    ]
+
+
+def test_a_new_file_is_read_as_the_history_was(files):
+    config = files('job,posted,work,budget\n1,01/01/2024,a,"1.200,50"\n2,13/01/2024,b,7\n')
+    new = pd.DataFrame({"job": [3], "posted": ["03/04/2024"], "budget": ["2.500"]})
+    table = read_requests(new, Project.open(config).config, history_of(config).habits, 0, "utf-8", True).table
+    assert (table["time"][0].as_py().month, table["context_budget"].to_pylist()) == (4, [2500])

@@ -105,11 +105,21 @@ def test_the_future_changes_no_model_trained_as_of(seed, tmp_path):
 def test_a_back_dated_request_scores_as_it_would_have_then(tmp_path):
     config, moment = random_market(3, tmp_path, jobs=300, people=20, days=60), day(31)
     new = config["requests"]["source"].head(40).assign(posted=moment)
-    recsys.run(config)
-    back_dated, current = recsys.load(config).score(new), recsys.load(config).score(new.drop(columns="posted"))
-    recsys.materialize(config, as_of=moment)
-    pd.testing.assert_frame_equal(recsys.load(config).score(new), back_dated, atol=1e-5)
-    assert not current.equals(back_dated)
+    recsys.run(config, as_of=moment)
+    then = recsys.load(config).score(new)
+    recsys.materialize(config)
+    pd.testing.assert_frame_equal(recsys.load(config).score(new), then, atol=1e-5)
+    assert not recsys.load(config).score(new.drop(columns="posted")).equals(then)
+    with pytest.raises(recsys.InputError, match="learnt from data up to"):
+        recsys.materialize(config, as_of=day(30))
+
+
+def test_a_future_amount_does_not_change_what_a_zero_means():
+    def count(amount):
+        rows = [(0, "a", 1, 1, 2), (0, "b", 1, 0, None), (1, "c", 1, amount, 50)]
+        return overall([0, 0], rows, 9, "hired_count", {"hired": {"known_at": "hired_at", "settles_after": "3d"}})
+
+    assert count(1) == count(2) == [1, 1, 1]
 
 
 def overall(jobs, applications, number, measure, feedback=None):

@@ -143,7 +143,7 @@ def test_outcomes():
         (["01", "2"], "text"),
         (["yes"], "flag"),
         (["2024-01-01"], "date"),
-        (["a"], "text"),
+        (["R1", "R2"], "text"),
     ],
 )
 def test_undeclared_columns_are_inferred(column, kind):

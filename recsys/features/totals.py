@@ -34,13 +34,14 @@ class Decay(BaseModel, frozen=True):
     origin: int
 
     @classmethod
-    def fit(cls, request_times: Ints, settings: Features) -> "Decay":
+    def fit(cls, request_times: Ints, cutoff: int, settings: Features) -> "Decay":
         """Unless they are given, the half-lives follow the pace of the data: the span of its later half."""
         if settings.half_lives:
             short, long = sorted(max(microseconds(each), 1) for each in settings.half_lives)
         else:
-            span = max(int(request_times[-1] - request_times[len(request_times) // 2]), 1_000)
-            shortest = int(request_times[-1] - request_times[0]) // (_MAX_HALF_LIVES // 2)
+            whole = max(cutoff - int(request_times[0]), DAY if cutoff == request_times[0] + 1 else 1)
+            span = int(request_times[-1] - request_times[len(request_times) // 2]) or whole
+            shortest = whole // (_MAX_HALF_LIVES // 4) + 1
             short, long = max(span // 16, shortest), max(span // 2, shortest)
         return cls(short=short, long=long, origin=0)
 

@@ -87,15 +87,19 @@ class Criteria:
         return self.catalogue.profile_rows(pairs.item, time[pairs.request])
 
     def allow(self, pairs: Pairs, listed_only: bool = True) -> Mask:
-        profile = self.profile_rows(pairs)
-        allowed = profile >= 0 if listed_only else np.ones(len(pairs), bool)
+        allowed = self.profile_rows(pairs) >= 0 if listed_only else np.ones(len(pairs), bool)
         if self.config.exclude_seen:
             allowed &= find(self._seen, pairs.codes) < 0
         if self.excluded is not None:
             allowed &= ~np.isin(pairs.item, self.excluded)
-        if self.rule and allowed.any():
-            allowed[allowed] = self.rule.holds(self.batch.requests, self.catalogue, pairs[allowed], profile[allowed])
+        if self.rule:
+            allowed[allowed] = self.meet_rule(pairs[allowed])
         return allowed
+
+    def meet_rule(self, pairs: Pairs) -> Mask:
+        if self.rule is None or not len(pairs):
+            return np.ones(len(pairs), bool)
+        return self.rule.holds(self.batch.requests, self.catalogue, pairs, self.profile_rows(pairs))
 
     @cached_property
     def _seen(self) -> Ints:

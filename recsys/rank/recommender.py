@@ -1,15 +1,19 @@
 """Scores new requests with a release."""
 
+import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from recsys.arrays import places, slices, times
 from recsys.config import Config
-from recsys.errors import InputError
+from recsys.errors import InputError, RecsysError, count
+from recsys.progress import log
 from recsys.rank.catalogue import Catalogue
 from recsys.rank.matcher import Matcher
 from recsys.rank.models import Models
@@ -19,7 +23,7 @@ from recsys.store.lookup import lookup
 from recsys.store.releases import Release, Workdir
 from recsys.store.repository import readers
 from recsys.tables.history import now
-from recsys.tables.new import NewRequests, Supplied, TableLike, read_candidates, read_ids, read_requests
+from recsys.tables.new import NewRequests, Supplied, TableLike, as_list, read_candidates, read_ids, read_requests
 
 MAX_TOP = 10_000
 
@@ -60,7 +64,11 @@ class Recommender:
         if len(frame) != 1:
             raise InputError(f"recommend takes one request, but got {len(frame):,}. Use score for a table of them.")
         new = self._read(frame, needs_id=False)
-        supplied = None if candidates is None else read_candidates(_as_frame(candidates, item), config, None)
+        supplied = (
+            None
+            if candidates is None
+            else read_candidates(_as_frame(candidates, item), config, self._release.manifest.habits, None)
+        )
         return next(self._chunks(new, top, supplied, read_ids(exclude, "exclude"))).remove_column(0).to_pandas()
 
     def stream(
@@ -68,17 +76,35 @@ class Recommender:
     ) -> Iterator[pa.Table]:
         """What `score` gives, as one Arrow table after another, in the order of the requests."""
         new = self._read(requests, encoding=encoding)
-        supplied = None if candidates is None else read_candidates(candidates, self._config, new, encoding)
+        supplied = (
+            None
+            if candidates is None
+            else read_candidates(candidates, self._config, self._release.manifest.habits, new, encoding)
+        )
         return self._chunks(new, top, supplied, pa.array([], pa.string()))
 
     def lookup(self, item: Any, context: Mapping[str, Any] | None = None) -> dict[str, dict[str, Any]]:
         """An item's online features, overall and under each of the given context values."""
-        return lookup(self._release, self._online, self._matcher.catalogue.ids, item, context or {})
+        with self._still_stored():
+            return lookup(self._release, self._online, self._matcher.catalogue.ids, item, context or {})
+
+    @contextmanager
+    def _still_stored(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.OperationalError, duckdb.IOException, FileNotFoundError) as error:
+            if self._release.folder.exists():
+                raise RecsysError(
+                    f"Cannot read the store ({error}). To rebuild it: recsys materialize CONFIG"
+                ) from None
+            raise RecsysError(
+                f"Release {self.release} has been retired. Call recsys.load again for the live one."
+            ) from None
 
     def _read(self, requests: TableLike, needs_id: bool = True, encoding: str = "utf-8") -> NewRequests:
         manifest = self._release.manifest
         present = max(now(), manifest.cutoff) if self._config.time_kind == "date" else manifest.cutoff
-        return read_requests(requests, self._config, manifest.operand_kinds, present, encoding, needs_id)
+        return read_requests(requests, self._config, manifest.habits, present, encoding, needs_id)
 
     def _chunks(self, new: NewRequests, top: int, supplied: Supplied | None, exclude: pa.Array) -> Iterator[pa.Table]:
         if not isinstance(top, int | np.integer) or not 1 <= top <= MAX_TOP:
@@ -86,24 +112,28 @@ class Recommender:
         manifest, config = self._release.manifest, self._config
         scorer = Scorer(self._matcher, self._models, top, exclude, supplied)
         as_of = np.minimum(times(new.table["time"]), manifest.cutoff)
-        id_names = [config.request_id, config.interactions.item]
+        id_names, unserved = [config.request_id, config.interactions.item], 0
         for run in list(slices(len(as_of), scorer.requests_at_once(len(as_of)))) or [slice(0, 0)]:
             rows, is_current = np.arange(run.start, run.stop), as_of[run] == manifest.cutoff
-            parts = [
-                scorer.best(new.table, rows[is_current], as_of, self._online),
-                scorer.best(new.table, rows[~is_current], as_of, self._offline),
-            ]
+            with self._still_stored():
+                parts = [
+                    scorer.best(new.table, rows[is_current], as_of, self._online),
+                    scorer.best(new.table, rows[~is_current], as_of, self._offline),
+                ]
             request, item, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
             ids = scorer.item_ids(item)
             ids = ids.cast(pa.int64()) if manifest.integer_ids and supplied is None else ids
             order = np.argsort(request, kind="stable")
             rank = places(request[order] - run.start) + 1
             columns = [new.given_ids.take(request[order]), ids.take(order), rank, scores[order]]
+            unserved += len(rows) - len(np.unique(request))
             yield pa.table(columns, names=[*id_names, *slugs(["rank", "score"], id_names)])
+        if unserved:
+            log.warning("%s got no item, since none was on offer that met the criteria.", count(unserved, "request"))
 
 
 def _as_frame(candidates: Any, item: str) -> pd.DataFrame:
     if not isinstance(candidates, pd.DataFrame):
-        rows = [dict(each) if isinstance(each, Mapping) else {"id": each} for each in candidates]
+        rows = [dict(each) if isinstance(each, Mapping) else {"id": each} for each in as_list(candidates)]
         candidates = pd.DataFrame(rows or {"id": []}, dtype=object)
     return candidates if item in candidates else candidates.rename(columns={"id": item})

@@ -29,6 +29,7 @@ MIN_LISTS = 30
 MIN_VALIDATION_LISTS = 10
 TREES_UNCHECKED = 30  # where too few lists are left to choose the number by
 LEAK_MRR = 0.9
+BARRED_SHARE = 0.2
 
 
 @dataclass
@@ -66,7 +67,7 @@ def train(timeline: Timeline, workdir: Workdir, release: Release, totals: Offlin
     if timeline.schema.user and config.evaluation.user_share and models.ranker:
         with stage("Training and judging on held-out users"):
             findings.add("new_users", _judge_new_users(maker, workdir, release, _trees(ranker)))
-    findings.notes += _cautions(timeline, models, findings)
+    findings.notes += _cautions(maker, models, findings)
     return models, findings
 
 
@@ -135,8 +136,22 @@ def _judge_new_users(maker: ListMaker, workdir: Workdir, release: Release, trees
     return split
 
 
-def _cautions(timeline: Timeline, models: Models, findings: Findings) -> list[str]:
-    notes = []
+def _share_barred(maker: ListMaker) -> float:
+    """Of the later winners, those that `eligible` bars or that `items` lacks."""
+    timeline = maker.timeline
+    if not (timeline.config.eligible or timeline.config.items):
+        return 0
+    outcomes = timeline.outcomes(Window(timeline.test_start, timeline.history.cutoff), 1_000)
+    asked, winners = maker.ask(timeline.windows[-1], outcomes), outcomes.winners(timeline.history.cutoff)
+    return float(np.mean(~np.isin(winners.item, asked.catalogue.listed) | ~asked.meet_rule(winners)))
+
+
+def _cautions(maker: ListMaker, models: Models, findings: Findings) -> list[str]:
+    timeline, notes = maker.timeline, []
+    if (barred := _share_barred(maker)) > BARRED_SHARE:
+        notes.append(
+            f"{barred:.0%} of recent winners could not have been recommended. Check eligible, and the ids in items."
+        )
     if timeline.config.requests and (unlabelled := int((~timeline.has_success).sum())):
         notes.append(f"{count(unlabelled, 'request')} with no known success gave no training list.")
     if models.ranker is None:

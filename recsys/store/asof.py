@@ -19,6 +19,7 @@ from feast.errors import SavedDatasetLocationAlreadyExists
 from feast.infra.offline_stores import offline_utils
 from feast.infra.offline_stores.duckdb import DuckDBOfflineStore, DuckDBOfflineStoreConfig
 from feast.infra.offline_stores.offline_store import RetrievalJob, RetrievalMetadata
+from feast.types import String
 
 from recsys.arrays import NEVER, times
 from recsys.database import query, render
@@ -93,7 +94,9 @@ def _join_all(
 ) -> pa.Table:
     result = pa.Table.from_pandas(frame, preserve_index=False)
     time_column = offline_utils.infer_event_timestamp_from_entity_df(dict(frame.dtypes))
-    entity_time = result[time_column].cast(pa.timestamp("us"), safe=False)
+    entity_time = pa.array(pd.to_datetime(frame[time_column], utc=True, format="mixed")).cast(
+        pa.timestamp("us"), safe=False
+    )
     for view in views:  # one at a time: DuckDB needs far more memory for two ASOF joins in one query
         name = view.projection.name_to_use()
         features = _join_view(config, view, wanted[name], result, entity_time)
@@ -105,10 +108,11 @@ def _join_all(
 def _join_view(config: RepoConfig, view: FeatureView, features: list[str], rows: pa.Table, time: pa.Array) -> pa.Table:
     source = describe(config, view, features)
     entities = {"entity_row": np.arange(len(rows)), "entity_time": time}
+    kinds = {column.name: column.dtype for column in view.entity_columns}
     for key in source["keys"]:
         given = view.projection.join_key_map.get(key, key)
         offline_utils.assert_expected_columns_in_entity_df(dict.fromkeys(rows.column_names), {given}, given)
-        entities[key] = rows[given]
+        entities[key] = rows[given].cast(pa.string()) if kinds[key] == String else rows[given]
     moments = times(time.drop_null())
     bounds = {"earliest": moments.min(), "latest": moments.max()} if len(moments) else {"earliest": 0, "latest": 0}
     ttl = round(view.ttl.total_seconds() * 1e6) if view.ttl else 0

@@ -26,7 +26,7 @@ from recsys.features.keys import Vocabulary
 from recsys.features.totals import Decay, Measures
 from recsys.project import Project
 from recsys.schema import Schema
-from recsys.tables.values import ValueKind
+from recsys.tables.sheet import Habits
 
 FORMAT = 1
 
@@ -37,11 +37,12 @@ class Manifest(BaseModel, frozen=True):
     format: int = FORMAT
     created_at: datetime
     trained_in: str  # the release whose run made the models
+    trained_until: int
     cutoff: int
     config: Config
     vocabulary: Vocabulary
     decay: Decay
-    operand_kinds: dict[str, ValueKind]
+    habits: dict[str, Habits]
     integer_ids: bool
 
 

@@ -42,12 +42,24 @@ class Expression:
     def inputs(self) -> list[Input]:
         return list(dict.fromkeys(_input(column) for column in self._tree.find_all(exp.Column)))
 
-    @cached_property
-    def _sql(self) -> str:
-        def numbered(node: exp.Expr) -> exp.Expr:
-            return exp.column(f"input_{self.inputs.index(_input(node))}") if isinstance(node, exp.Column) else node
+    def require_tables(self, *sections: str) -> None:
+        """A column may be qualified by one of these sections, in the singular or the plural."""
+        for each in self.inputs:
+            if each.table and each.table.removesuffix("s") + "s" not in sections:
+                raise InputError(
+                    f"{self.key} cannot read {each.table}.{each.name}: it sees only {' and '.join(sections)}."
+                )
 
-        return self._tree.transform(numbered).sql(dialect="duckdb")
+    def _sql(self, columns: Mapping[Input, pa.Array]) -> str:
+        tree = exp.paren(self._tree)
+        for column in list(tree.find_all(exp.Column)):
+            if pa.types.is_list(columns[_input(column)].type):
+                _lower_around(column, columns)
+            elif columns[_input(column)].type == pa.string():
+                _compare_as_text(column, columns)
+        for column in list(tree.find_all(exp.Column)):
+            column.replace(exp.column(f"input_{self.inputs.index(_input(column))}"))
+        return tree.sql(dialect="duckdb")
 
     def evaluate(self, columns: Mapping[Input, pa.Array], rows: int) -> pa.Array:
         """Text compares without regard to case, as context values do."""
@@ -56,7 +68,7 @@ class Expression:
             f"{name} COLLATE NOCASE AS {name}" if column.type == pa.string() else name
             for name, column in inputs.items()
         ]
-        sql = f"SELECT {self._sql} FROM (SELECT {', '.join(['row', *caseless])} FROM inputs)"
+        sql = f"SELECT {self._sql(columns)} FROM (SELECT {', '.join(['row', *caseless])} FROM inputs)"
         try:
             with connect(inputs=pa.table({"row": pa.nulls(rows, pa.int8()), **inputs})) as connection:
                 result = whole(connection.execute(sql).to_arrow_table().column(0))
@@ -77,3 +89,23 @@ class Expression:
 
 def _input(column: exp.Column) -> Input:
     return Input(column.table.lower(), column.name)
+
+
+def _lower_around(members: exp.Column, columns: Mapping[Input, pa.Array]) -> None:
+    """A set's members are lower-case and DuckDB's list functions ignore collations, so what meets them is lowered."""
+    test: exp.Expr = members
+    while test.parent and not isinstance(test.parent, exp.Connector | exp.If | exp.Case):
+        test = test.parent
+    for node in list(test.find_all(exp.Literal, exp.Column)):
+        if isinstance(node, exp.Literal) and node.is_string:
+            node.set("this", node.this.lower())
+        elif isinstance(node, exp.Column) and columns[_input(node)].type == pa.string():
+            node.replace(exp.Lower(this=node.copy()))
+
+
+def _compare_as_text(text: exp.Column, columns: Mapping[Input, pa.Array]) -> None:
+    """Codes may be all digits in one table and not in another. Left alone, DuckDB would read both as numbers."""
+    if isinstance(text.parent, exp.EQ | exp.NEQ | exp.NullSafeEQ | exp.NullSafeNEQ):
+        for other in list(text.parent.iter_expressions()):
+            if isinstance(other, exp.Column) and pa.types.is_integer(columns[_input(other)].type):
+                other.replace(exp.cast(other.copy(), "text"))

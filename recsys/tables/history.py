@@ -16,7 +16,7 @@ from recsys.errors import InputError, count
 from recsys.schema import Schema
 from recsys.tables import columns
 from recsys.tables.feedback import feedback_sources, merge_interactions, read_feedback
-from recsys.tables.sheet import Sheet
+from recsys.tables.sheet import Habits, Sheet
 from recsys.tables.values import TIME, ValueKind
 
 
@@ -37,7 +37,7 @@ class History:
     item_ids: pa.Array
     integer_ids: bool  # whether the source held item ids as numbers
     cutoff: int
-    operand_kinds: dict[str, ValueKind]  # so that expressions see a new file's columns as they saw these
+    habits: dict[str, Habits]  # by section
     notes: list[str]
 
     def without_requests(self, hidden: Mask) -> "History":
@@ -91,13 +91,14 @@ class _Reader:
             "time": pc.max_element_wise(acted.typed(spec.time, config.time_kind, ""), request_time.take(request_of)),
         }
         attributes = columns.attribute_columns(acted, self.schema.applicant_attributes, spec.attributes)
-        interactions = merge_interactions(config, pa.table(rows | attributes | feedback), self.notes)
+        interactions = merge_interactions(config, pa.table(rows | attributes | feedback), self.limit, self.notes)
         profiles = self._coded_profiles(profiles, item_ids, interactions)
 
         raw_id = listed.raw(config.items.id if config.items else spec.item, "")
         integer_ids = pa.types.is_integer(raw_id.type) and raw_id.type != pa.uint64()
         cutoff = self._cutoff(requests, interactions, profiles)
-        return History(requests, interactions, profiles, item_ids, integer_ids, cutoff, asked.kinds, self.notes)
+        habits = {sheet.section: sheet.habits for sheet in (asked, acted)}
+        return History(requests, interactions, profiles, item_ids, integer_ids, cutoff, habits, self.notes)
 
     def _open_requests_and_interactions(self) -> tuple[Sheet, Sheet]:
         config, spec = self.config, self.config.interactions
@@ -119,7 +120,7 @@ class _Reader:
         if clock:
             kinds[clock] = "date" if time_kind == "date" else "number"
         wanted = [*wanted, *columns.names_in(spec.where, key=f"{section}.where"), *filter(None, [clock])]
-        sheet = Sheet(spec.source, self.folder, section, wanted, kinds)
+        sheet = Sheet(spec.source, self.folder, section, wanted, Habits(kinds=kinds))
         rows = len(sheet)
         sheet.where(spec.where)
         self._note(sheet, rows - len(sheet), f"that {section}.where excludes")

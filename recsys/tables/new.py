@@ -13,13 +13,13 @@ import pandas as pd
 import pyarrow as pa
 
 from recsys.arrays import NEVER, Ints, codes, paired, times, timestamps
-from recsys.config import STEP, Config, Source
+from recsys.config import STEP, Column, Config, Source
 from recsys.errors import InputError, count
 from recsys.progress import log
 from recsys.schema import Context, Schema
 from recsys.tables import columns
 from recsys.tables.files import fold, from_series
-from recsys.tables.sheet import Sheet
+from recsys.tables.sheet import Habits, Sheet
 from recsys.tables.values import BadValues, Spelling, ValueKind, parse
 
 TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -50,8 +50,13 @@ def _parse_values(values: Sequence[Any], kind: ValueKind, spelling: Spelling, la
         raise InputError(f'{label}: "{values[bad.rows[0]]}" {bad.problem}.{fix}') from None
 
 
-def read_ids(ids: Sequence[Any], label: str) -> pa.Array:
-    return _parse_values([ids] if isinstance(ids, str | int) else list(ids), "id", Spelling(), label).drop_null()
+def as_list(values: Any) -> list[Any]:
+    """One value stands for a list of one."""
+    return list(values) if pd.api.types.is_list_like(values) and not isinstance(values, Mapping) else [values]
+
+
+def read_ids(ids: Any, label: str) -> pa.Array:
+    return _parse_values(as_list(ids), "id", Spelling(), label).drop_null()
 
 
 def read_value(value: Any, context: Context, config: Config) -> pa.Array:
@@ -70,21 +75,26 @@ def read_time(value: TimeLike, config: Config, label: str) -> int:
 
 
 def _open(
-    given: TableLike, like: Source, section: str, wanted: list[str], kinds: Mapping[str, ValueKind], encoding: str
+    given: TableLike, like: Source, section: str, wanted: list[str], habits: Mapping[str, Habits], encoding: str
 ) -> Sheet:
     """Values are spelled as in the source that the model was trained on."""
     where = {"frame": given} if isinstance(given, pd.DataFrame) else {"frame": None, "path": os.fspath(given)}
     return Sheet(
-        like.model_copy(update={**where, "encoding": encoding}), Path.cwd(), section, wanted, kinds, "--encoding"
+        like.model_copy(update={**where, "encoding": encoding}),
+        Path.cwd(),
+        section,
+        wanted,
+        habits[section],
+        "--encoding",
     )
 
 
 def read_requests(
-    given: TableLike, config: Config, kinds: Mapping[str, ValueKind], default_time: int, encoding: str, needs_id: bool
+    given: TableLike, config: Config, habits: Mapping[str, Habits], default_time: int, encoding: str, needs_id: bool
 ) -> NewRequests:
     asking, section = config.asking, "requests" if config.requests else "interactions"
     wanted = columns.request_sources(config, section)
-    sheet = _open(given, asking.source, section, wanted, kinds, encoding)
+    sheet = _open(given, asking.source, section, wanted, habits, encoding)
     key = "requests.id" if config.requests else "interactions.user"
     given_ids = sheet.raw(config.request_id, key) if needs_id or sheet.has(config.request_id) else pa.nulls(len(sheet))
     ids = sheet.parse(given_ids, config.request_id, "id")
@@ -96,33 +106,39 @@ def read_requests(
     if sheet.has(asking.time):
         stated = times(sheet.typed(asking.time, config.time_kind, f"{section}.time"))
         time = np.where(stated == NEVER, time, stated)
-    described = columns.request_columns(sheet, config, ids, timestamps(time), _absent_contexts(sheet, config, wanted))
+    absent = _absent(
+        sheet, wanted, dict(asking.context) | ({asking.user: Column(kind="category")} if asking.user else {})
+    )
+    if absent and needs_id:
+        log.warning("%s has no column for %s; scoring as if empty.", sheet.label, ", ".join(absent))
+    described = columns.request_columns(sheet, config, ids, timestamps(time), absent)
     return NewRequests(pa.table({"time": timestamps(time)} | described), ids, given_ids)
 
 
-def _absent_contexts(sheet: Sheet, config: Config, wanted: list[str]) -> list[str]:
-    """Contexts that the table goes without. One that it seems to misspell is not among them, and so is an error."""
+def _absent(sheet: Sheet, wanted: list[str], declared: Mapping[str, Column]) -> list[str]:
+    """The columns that the table goes without. One that it seems to misspell is not among them, and so is an error."""
     unused = {fold(name) for name in sheet.header} - {fold(name) for name in wanted}
-    absent = []
-    for context in Schema.of(config).given:
-        column = config.asking.context.get(context.name)
-        sources = columns.needed({context.name: column}, "context") if column else [context.name]
-        lacking = [name for name in sources if not sheet.has(name)]
-        if lacking == sources != [] and not any(get_close_matches(fold(name), unused, cutoff=0.8) for name in lacking):
-            absent.append(context.name)
-    if absent:
-        log.warning("%s has no column for %s; scoring as if empty.", sheet.label, ", ".join(absent))
-    return absent
+
+    def is_absent(sources: list[str]) -> bool:
+        return bool(sources) and not any(
+            sheet.has(each) or get_close_matches(fold(each), unused, cutoff=0.8) for each in sources
+        )
+
+    return [name for name, column in declared.items() if is_absent(columns.needed({name: column}, sheet.section))]
 
 
 def read_candidates(
-    given: TableLike, config: Config, requests: NewRequests | None, encoding: str = "utf-8"
+    given: TableLike,
+    config: Config,
+    habits: Mapping[str, Habits],
+    requests: NewRequests | None,
+    encoding: str = "utf-8",
 ) -> Supplied:
     """Without `requests`, they are all for one request, and need not name it."""
     spec = config.interactions
     request_names = [config.request_id, spec.request or config.request_id]
     wanted = [*request_names, spec.item, *columns.needed(spec.attributes, "interactions.attributes")]
-    sheet = _open(given, spec.source, "interactions", wanted, columns.declared_kinds(spec.attributes), encoding)
+    sheet = _open(given, spec.source, "interactions", wanted, habits, encoding)
     sheet.label = sheet.label.replace("the interactions DataFrame", "the candidates DataFrame")
     ids = sheet.typed(spec.item, "id", "a list of candidates")
     sheet.refuse_empty(spec.item, ids)
@@ -135,11 +151,8 @@ def read_candidates(
     if strays := int((request < 0).sum()):
         log.warning("%s: left out %s for requests that are not being scored.", sheet.label, count(strays, "row"))
 
-    carried = [
-        each
-        for each in Schema.of(config).applicant_attributes
-        if all(map(sheet.has, columns.needed({each.name: spec.attributes[each.name]}, "interactions.attributes")))
-    ]
+    absent = _absent(sheet, wanted, spec.attributes)
+    carried = [each for each in Schema.of(config).applicant_attributes if each.name not in absent]
     attributes = pa.table({"row": np.arange(len(sheet))} | columns.attribute_columns(sheet, carried, spec.attributes))
     _, rows = np.unique(paired(request, codes(ids, ids.unique().sort())), return_index=True)  # a repeat's first row
     rows = rows[request[rows] >= 0]

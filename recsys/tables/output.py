@@ -11,6 +11,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from recsys.errors import InputError
+from recsys.progress import log
 from recsys.tables.files import PARQUET_ENDINGS
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -31,16 +32,20 @@ def write(chunks: Iterable[pa.Table], path: Path) -> int:
     """Returns the number of rows. The file appears whole or not at all."""
     delimiter = _DELIMITERS.get(path.suffix.lower())
     partial = path.with_name(f".{path.name}.{uuid4().hex}")
-    rows, writer = 0, None
+    rows, writer, is_altered = 0, None, False
     try:
         with ExitStack() as stack:
-            for chunk in map(_without_formulas, chunks) if delimiter else chunks:
+            for given in chunks:
+                chunk = _without_formulas(given) if delimiter else given
+                is_altered |= chunk != given
                 writer = writer or stack.enter_context(_open(partial, chunk.schema, delimiter))
                 writer.write_table(chunk)
                 rows += len(chunk)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+    if is_altered:
+        log.warning("Ids that a spreadsheet would run as formulas got a leading apostrophe. Parquet keeps them exact.")
     return rows
 
 

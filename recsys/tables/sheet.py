@@ -1,12 +1,14 @@
 """One of the user's tables, whose columns are typed on demand, with errors that say where the fault is."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import BaseModel
 
 from recsys.arrays import Ints, Mask, whole
 from recsys.config import Column, Source
@@ -16,22 +18,27 @@ from recsys.tables.expressions import Expression, Input
 from recsys.tables.values import BadValues, Spelling, ValueKind, infer, parse
 
 
-class Sheet:
-    """`kinds` holds the kinds in which expressions see columns: those declared, and those inferred so far."""
+class Habits(BaseModel):
+    """What reading a table showed about its columns. A release keeps it, so that new files are read the same way."""
 
+    kinds: dict[str, ValueKind] = {}  # as expressions see them
+    readings: dict[str, list[str]] = {}  # the decimal mark or the date order that the values settled on
+
+
+class Sheet:
     def __init__(
         self,
         source: Source,
         folder: Path,
         section: str,
         wanted: Collection[str],
-        kinds: Mapping[str, ValueKind],
+        habits: Habits,
         encoding_option: str | None = None,
     ) -> None:
         raw = files.read(source, folder, wanted, encoding_option or f"{section}.source.encoding")
         self.label = source.path if source.frame is None else f"the {section} DataFrame"
         self.section = section
-        self.kinds = dict(kinds)
+        self.habits = habits.model_copy(deep=True)
         self.header = raw.header
         self._is_text_file = raw.delimiter is not None
         self._table = raw.table
@@ -86,22 +93,24 @@ class Sheet:
             self.keep(np.asarray(expression.holds(self._operands(expression), len(self))))
 
     def _operands(self, expression: Expression) -> dict[Input, pa.Array]:
+        expression.require_tables(self.section)
         return {each: self.operand(each.name, expression.key) for each in expression.inputs}
 
     def operand(self, name: str, key: str) -> pa.Array:
         """The column as an expression sees it."""
         column = self.raw(name, key)
-        if name not in self.kinds:
-            is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-            self.kinds[name] = "text" if is_text and not self._is_text_file else infer(column, self._spelling)
-        kind = self.kinds[name]
-        if kind == "integer" and infer(column, self._spelling) == "number":  # whole in training, but not in a new file
-            kind = "number"
-        return self.parse(column, name, kind)
+        is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+        if name not in self.habits.kinds:
+            self.habits.kinds[name] = "text" if is_text and not self._is_text_file else infer(column, self._spelling)
+        elif self.habits.kinds[name] == "integer":  # a new file may hold a fraction, or a code with letters
+            found = infer(column, self._spelling)
+            if found == "number" or (found == "text" and key == "eligible"):
+                return self.parse(column, name, found)
+        return self.parse(column, name, self.habits.kinds[name])
 
     def parse(self, column: pa.Array, name: str, kind: ValueKind) -> pa.Array:
         try:
-            return parse(column, kind, self._spelling)
+            return parse(column, kind, replace(self._spelling, settled=self.habits.readings.setdefault(name, [])))
         except BadValues as bad:
             raise InputError(self._describe(bad, column, name, kind)) from None
 

@@ -1,7 +1,7 @@
 """Turns a column, of text or already typed, into the kind that the config says it is."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -21,7 +21,7 @@ _EARLIEST, _LATEST = np.array(["1700-01-01", "2260-01-01"], "datetime64[us]").as
 
 _NO_VALUE = ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", "\\n"]
 _TRUE, _FALSE = ["true", "t", "yes", "y", "1", "1.0"], ["false", "f", "no", "n", "0", "0.0"]
-_DECORATION = r"(?i)[\p{Sc}\p{Zs}'\x{2019}]|^(usd|eur|gbp|cad|aud|chf|us|r)|(usd|eur|gbp|cad|aud|chf)$"
+_DECORATION = r"(?i)^[a-z]{1,2}\$|[\p{Sc}\p{Zs}'\x{2019}]|^(usd|eur|gbp|cad|aud|chf) |(usd|eur|gbp|cad|aud|chf)$"
 _NUMERAL = {
     ".": r"^[-+]?((\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?|\.\d+)([eE][-+]?\d+)?%?$",
     ",": r"^[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)([eE][-+]?\d+)?%?$",
@@ -36,6 +36,7 @@ class Spelling:
     date_order: str | None = None
     decimal: str | None = None
     semicolons: bool = False  # such files often write 1.200 for twelve hundred
+    settled: list[str] = field(default_factory=list)  # the readings that this column's values have called for so far
 
     @classmethod
     def of(cls, source: Source, delimiter: str | None = None) -> "Spelling":
@@ -209,18 +210,24 @@ def _written_number(column: pa.Array, spelling: Spelling) -> pa.Array:
     text = pc.replace_substring_regex(_token(column, spelling), _DECORATION, "")
     text = pc.replace_substring_regex(text, r"^\((.*)\)$|^\x{2212}(.*)", r"-\1\2")
     marks = [spelling.decimal] if spelling.decimal else [".", ","]
-    if not (spelling.decimal or spelling.semicolons or _any(pc.match_substring(text, ","))):
+    if not (spelling.decimal or spelling.semicolons or spelling.settled or _any(pc.match_substring(text, ","))):
         marks = ["."]
-    return _only_reading(text, [_numerals(text, mark) for mark in marks], "a number", 'decimal: "." or decimal: ","')
+    readings = {mark: _numerals(text, mark) for mark in marks}
+    return _only_reading(text, readings, spelling, "a number", 'decimal: "." or decimal: ","')
 
 
-def _only_reading(text: pa.Array, readings: list[pa.Array], noun: str, option: str) -> pa.Array:
-    """The reading that fits every value, provided that no other one fits as well and disagrees."""
-    best, *others = sorted(readings, key=lambda reading: reading.null_count)
+def _only_reading(
+    text: pa.Array, readings: dict[str, pa.Array], spelling: Spelling, noun: str, option: str
+) -> pa.Array:
+    """The reading that fits every value. Where two do and disagree, only the column's past can choose."""
+    name, *others = sorted(readings, key=lambda each: (readings[each].null_count, each not in spelling.settled))
+    best = readings[name]
     _refuse(pc.and_(text.is_valid(), best.is_null()), f"is not {noun}")
-    for other in others:
-        if other.null_count == best.null_count:
-            _refuse(pc.not_equal(best, other), f"can be read as {noun} in two ways", option)
+    for other in others if name not in spelling.settled else []:
+        if readings[other].null_count == best.null_count:
+            _refuse(pc.not_equal(best, readings[other]), f"can be read as {noun} in two ways", option)
+        else:
+            spelling.settled[:] = [name]
     return best
 
 
@@ -269,9 +276,8 @@ def _written_date(column: pa.Array, spelling: Spelling) -> pa.Array:
     orders = [spelling.date_order or "dmy"]
     if not spelling.date_order and _any(pc.match_substring_regex(text, r"^\d{1,2}[-/.]\d")):
         orders.append("mdy")
-    return _only_reading(
-        text, [_dates(text, order) for order in orders], "a date", "date_order: dmy or date_order: mdy"
-    )
+    readings = {order: _dates(text, order) for order in orders}
+    return _only_reading(text, readings, spelling, "a date", "date_order: dmy or date_order: mdy")
 
 
 def _step(column: pa.Array, spelling: Spelling) -> pa.Array:
