@@ -12,12 +12,12 @@ import numpy as np
 
 from benchmarks.common import print_ratio, timed, write_market
 from recsys.arrays import lottery, slices, times
+from recsys.features.catalogue import Catalogue
 from recsys.features.definition import defined_totals
 from recsys.features.gather import Cells
 from recsys.features.keys import Batch, Pairs, Vocabulary
 from recsys.features.totals import Decay, Measures, write_totals
 from recsys.project import Project
-from recsys.rank.catalogue import Catalogue
 from recsys.rank.matcher import Matcher
 from recsys.rank.retrieval import retrieve
 from recsys.rank.timeline import Timeline
@@ -47,7 +47,7 @@ def all_features(timeline: Timeline, matcher: Matcher, reader: OfflineTotals) ->
 def measure(project: Project, sample: int) -> None:
     config, history = project.config, read_history(project.config, project.folder)
     timeline = Timeline(config, history)
-    schema, vocabulary = timeline.schema, Vocabulary.fit(timeline.schema, history.requests, config.features)
+    schema, vocabulary = timeline.schema, Vocabulary.fit(timeline.schema.given, history.requests, config.features)
     decay = Decay.fit(times(history.requests["time"]), history.cutoff, config.features)
     measures = Measures(schema.feedback, decay.centred(int(timeline.request_times[0]), history.cutoff))
     matcher = Matcher(

@@ -6,12 +6,14 @@ they follow the live release.
     r7_totals          offline  every key's running totals, by code; what training reads
     r7_postings        online   the same totals at the cutoff, packed by key; what serving reads
     r7_by_<context>    both     counts and means by the user's own ids and values; what Feast clients read
+    r7_item_embedding  both     each item's vector
+    r7_user_embedding  both     the user's part of the query's vector
 """
 
 from typing import Any
 
 from feast import Entity, FeatureService, FeatureView, Field, FileSource, ValueType
-from feast.types import Bytes, Float64, Int32, String, UnixTimestamp
+from feast.types import Array, Bytes, Float32, Float64, Int32, String, UnixTimestamp
 
 from recsys.features.totals import Measures
 from recsys.schema import OVERALL, Context, Schema
@@ -48,6 +50,18 @@ def totals_view(name: str, folder: str, measures: Measures) -> FeatureView:
     return _view(f"{name}_totals", f"{folder}/totals", keys, features, False, "Running totals, for training")
 
 
+def vector_key(schema: Schema, kind: str) -> str:
+    return schema.item_key if kind == "item" else schema.user.slug if schema.user else "user_key"
+
+
+def vector_view(name: str, folder: str, schema: Schema, kind: str, online: bool) -> FeatureView:
+    """`kind` is "item" or "user"."""
+    features, keys = [Field(name="embedding", dtype=Array(Float32))], {"id_text": vector_key(schema, kind)}
+    return _view(
+        f"{name}_{kind}_embedding", f"{folder}/vectors/{kind}s", keys, features, online, f"Each {kind}'s vector"
+    )
+
+
 def named_features(schema: Schema) -> list[str]:
     return ["interactions", *(f"{slug}_{end}" for slug in schema.feedback for end in ("mean", "count"))]
 
@@ -71,11 +85,16 @@ def service_name(context: Context) -> str:
 def views(release: Release) -> list[FeatureView]:
     folder = f"../releases/{release.name}"
     postings = [Field(name="postings", dtype=Bytes)]
-    keys = {"context_key": "context_key"}
+    keys, is_online = {"context_key": "context_key"}, {"item": release.manifest.config.store.named, "user": True}
     return [
         totals_view(release.name, folder, release.measures),
         _view(f"{release.name}_postings", f"{folder}/postings", keys, postings, True, "Packed totals, for serving"),
         *(named_view(release, context) for context in release.schema.contexts if context.is_named),
+        *(
+            vector_view(release.name, folder, release.schema, *each)
+            for each in is_online.items()
+            if release.has_vectors
+        ),
     ]
 
 
@@ -85,6 +104,8 @@ def with_entities(defined: list[FeatureView]) -> list[Any]:
 
 def repository(workdir: Workdir, state: State) -> list[Any]:
     defined = {view.name: view for name in state.retained for view in views(workdir.release(name))}
-    names = [service_name(context) for context in workdir.release(state.live).schema.contexts if context.is_named]
+    live = workdir.release(state.live)
+    names = [service_name(context) for context in live.schema.contexts if context.is_named]
+    names += ["item_embedding", "user_embedding"] if live.has_vectors else []
     services = [FeatureService(name=name, features=[defined[f"{state.live}_{name}"]]) for name in names]
     return [*with_entities(list(defined.values())), *services]

@@ -149,12 +149,34 @@ class Features(Section):
 
 
 class Ranker(Section):
+    shorthand = "enabled"
+
+    enabled: bool = True
     candidates: int = Field(default=150, ge=10, le=2_000)
     snapshots: int = Field(default=12, ge=2, le=200)
     max_lists: int = Field(default=20_000, ge=100)
     max_trees: int = Field(default=400, ge=1, le=10_000)
     depth: int = Field(default=5, ge=1, le=12)
     learning_rate: float = Field(default=0.07, gt=0, le=1)
+
+
+class Embeddings(Section):
+    shorthand = "enabled"
+
+    enabled: bool = True
+    dimensions: int = Field(default=64, ge=8, le=1_024, multiple_of=2)
+    window: int = Field(default=100, ge=2, le=1_000)
+    layers: int = Field(default=2, ge=1, le=12)
+    dropout: float | None = Field(default=None, ge=0, lt=1)
+    normalise: bool = False
+    negatives: Literal["popular", "uniform", "in_batch"] = "popular"
+    negative_count: int = Field(default=512, ge=1, le=65_536)
+    weights: dict[Name, Annotated[float, Field(gt=0, le=1_000)]] = {}
+    min_interactions: int = Field(default=5, ge=1)
+    max_epochs: int | None = Field(default=None, ge=1, le=1_000)
+    batch: int | None = Field(default=None, ge=16, le=1_000_000)
+    learning_rate: float = Field(default=0.01, gt=0, le=1)
+    text_encoder: Name | None = None
 
 
 class Evaluation(Section):
@@ -177,9 +199,10 @@ class Config(Section):
     target: Names = Field(default=[], max_length=MAX_TARGETS)
     eligible: Name | None = None
     exclude_seen: bool = False
-    time_kind: Literal["date", "step"] = "date"
+    time_kind: Literal["date", "step", "position"] = "date"
     features: Features = Features()
-    ranker: Annotated[Ranker, BeforeValidator(lambda value: {} if value is True else value)] = Ranker()
+    embeddings: Embeddings = Embeddings()
+    ranker: Ranker = Ranker()
     evaluation: Evaluation = Evaluation()
     store: Store = Store()
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -229,6 +252,30 @@ class Config(Section):
                 raise ValueError(f'target "{name}" is not a feedback. {suggest(name, feedback, "feedback names")}')
             if self.target.count(name) > 1:
                 raise ValueError(f'target names "{name}" twice')
+        return self
+
+    @model_validator(mode="after")
+    def _check_models(self) -> Self:
+        feedback = self.interactions.feedback
+        if not self.ranker.enabled and not self.embeddings.enabled:
+            raise ValueError("with both ranker and embeddings false, there is nothing to rank by")
+        for name in self.embeddings.weights.keys() - feedback.keys():
+            raise ValueError(
+                f'embeddings.weights: "{name}" is not a feedback. {suggest(name, feedback, "feedback names")}'
+            )
+        if self.time_kind == "position":
+            if self.requests or self.ranker.enabled:
+                raise ValueError(
+                    "time_kind: position orders one user's events only. It needs an event log, and ranker: false"
+                )
+            waits = [
+                each.delay or each.settles_after or each.known_at != self.interactions.time
+                for each in feedback.values()
+            ]
+            if any(waits) or (self.items and self.items.time):
+                raise ValueError(
+                    "with time_kind: position, feedback is known at the event's own position, and items have no time"
+                )
         return self
 
     @model_validator(mode="after")

@@ -1,18 +1,22 @@
 """The jobs that make a release."""
 
+import shutil
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from recsys.arrays import times
+from recsys.collaborative.archive import Archive
+from recsys.collaborative.vintages import fit_times, open_lexicon, write_vintages
 from recsys.config import Config
 from recsys.errors import InputError
 from recsys.evaluation.report import Report
+from recsys.features.catalogue import Catalogue
 from recsys.features.keys import Vocabulary
 from recsys.features.totals import Decay, write_totals
-from recsys.learning.boosting import choose_device
+from recsys.learning import boosting
 from recsys.progress import stage
 from recsys.project import Project
-from recsys.rank.catalogue import Catalogue
 from recsys.rank.models import Models
 from recsys.rank.timeline import Timeline
 from recsys.rank.training import Findings, train
@@ -24,7 +28,7 @@ from recsys.tables.new import TimeLike, read_time, show_time
 
 def run(project: Project, as_of: TimeLike | None = None) -> Report:
     config = project.config
-    choose_device(config.device)
+    boosting.choose_device(config.device)
     with repository.building(project) as (workdir, folder):
         history = _read(project, as_of)
         timeline = Timeline(config, history)
@@ -32,11 +36,10 @@ def run(project: Project, as_of: TimeLike | None = None) -> Report:
             raise InputError("\n".join([_no_success(config), *history.notes]))
         with stage("Building running totals"):
             earlier = timeline.earlier_requests()
-            vocabulary = Vocabulary.fit(timeline.schema, earlier, config.features)
+            vocabulary = Vocabulary.fit(timeline.schema.given, earlier, config.features)
             decay = Decay.fit(times(earlier["time"]), history.cutoff, config.features)
             release = _start_release(folder, config, history, vocabulary, decay, None)
-            totals = repository.define_totals(workdir, folder, release.measures)
-        models, findings = train(timeline, workdir, release, totals)
+        models, findings = train(timeline, workdir, release)
         return _finish_release(workdir, release, history, models, findings)
 
 
@@ -53,10 +56,22 @@ def materialize(project: Project, as_of: TimeLike | None = None) -> Report:
                 "For a release that knows nothing later, use: recsys run CONFIG --as-of TIME"
             )
         history = _read(project, as_of)
+        history = replace(history, cutoff=max(history.cutoff, old.trained_until))  # the sources may have lost rows
         with stage("Building running totals"):
             release = _start_release(folder, config, history, old.vocabulary, old.decay, old)
+        if len(fit_times(live.folder)):
+            with stage("Computing vectors"):
+                _refresh_vectors(live, release, history)
         findings = Findings(notes=[f"The models are those trained in {old.trained_in}."])
         return _finish_release(workdir, release, history, Models.open(live.folder), findings)
+
+
+def _refresh_vectors(live: Release, release: Release, history: History) -> None:
+    """The live towers see today's profiles and each user's latest items."""
+    shutil.copytree(live.folder / "models" / "towers", release.folder / "models" / "towers")
+    manifest = release.manifest
+    archive = Archive(manifest.config, history, open_lexicon(release), manifest.decay.long)
+    write_vintages(archive, release.folder, [history.cutoff])
 
 
 def _read(project: Project, as_of: TimeLike | None) -> History:
@@ -126,6 +141,8 @@ def _require_same_features(live: Release, config: Config) -> None:
             "target": config.target,
             "time_kind": config.time_kind,
             "features": config.features,
+            "embeddings": config.embeddings,
+            "ranker": config.ranker.enabled,
         }
 
     trained = features(live.manifest.config)

@@ -14,3 +14,8 @@ def stage(title: str) -> Iterator[None]:
     start = time.perf_counter()
     yield
     log.info("%s: %.1f s", title, time.perf_counter() - start)
+
+
+def advance(done: float) -> None:
+    """How far through the running stage we are, from 0 to 1."""
+    log.debug("%.0f%%", 100 * done, extra={"done": done})

@@ -12,8 +12,9 @@ ContextKind = Kind | Literal["user", "cross", "overall"]
 
 # Join keys share a namespace with the columns of the totals and with the keys of our own Feast views.
 _RESERVED = (
-    "event_timestamp superseded_at interactions successes last_interaction overall item_id_text "
-    "context_value key_code item_code context_key interactions_short interactions_long successes_short successes_long"
+    "event_timestamp superseded_at interactions successes last_interaction overall item_id_text context_value "
+    "id_text embedding user_key key_code item_code context_key "
+    "interactions_short interactions_long successes_short successes_long"
 )
 
 

@@ -2,29 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from feast import FeatureView
-from feast.protos.feast.types.EntityKey_pb2 import EntityKey
-from feast.protos.feast.types.Value_pb2 import Value
 
 from recsys.arrays import Floats, Ints, codes, floats, lottery, slices, times
 from recsys.database import connect, parquet
 from recsys.errors import InputError
 from recsys.feature_repo.definitions import named_features, named_view
+from recsys.features.catalogue import Catalogue
 from recsys.features.definition import defined_totals
 from recsys.features.gather import Cells
 from recsys.features.keys import Batch, Keys, Pairs
 from recsys.features.totals import TotalsReader
 from recsys.progress import stage
 from recsys.project import Project
-from recsys.rank.catalogue import Catalogue
 from recsys.schema import Context
 from recsys.store.offline import OfflineTotals
-from recsys.store.online import OnlineTotals
+from recsys.store.online import OnlineTotals, read_online
 from recsys.store.releases import Release, Workdir
-from recsys.store.repository import readers
+from recsys.store.repository import readers, stored_vectors
+from recsys.store.vectors import as_matrix
 from recsys.tables.history import History, read_history
 from recsys.tables.new import show_time
 
@@ -64,7 +65,7 @@ def verify(project: Project, sample: int) -> list[Comparison]:
             _against_definition("online store, at the cutoff", release, history, ids, pairs, cutoff, online),
         ]
     with stage("Reading the whole online store"):
-        return comparisons + _online_against_offline(release, ids, offline, online)
+        return comparisons + _online_against_offline(release, offline, online)
 
 
 def _sample_pairs(history: History, sample: int) -> Pairs:
@@ -96,9 +97,7 @@ def _against_definition(
     return comparison
 
 
-def _online_against_offline(
-    release: Release, ids: pa.Array, offline: OfflineTotals, online: OnlineTotals
-) -> list[Comparison]:
+def _online_against_offline(release: Release, offline: OfflineTotals, online: OnlineTotals) -> list[Comparison]:
     """Every value, since one that is stale could be anywhere."""
     packed, named = (
         Comparison("Offline store against the packed online view"),
@@ -112,7 +111,29 @@ def _online_against_offline(
                 _compare_packed(packed, release, context, rows, offline.key_names, online)
                 if context.is_named and release.manifest.config.store.named:
                     _compare_named(named, release, context, rows, online)
-    return [packed, named] if named.values else [packed]
+    return [each for each in (packed, named, _compare_vectors(release, online)) if each.values]
+
+
+def _compare_vectors(release: Release, online: OnlineTotals) -> Comparison:
+    comparison, dimensions = (
+        Comparison("Offline store against the online vectors"),
+        release.manifest.config.embeddings.dimensions,
+    )
+    kinds = ("user", "item") if release.manifest.config.store.named else ("user",)
+    for kind in kinds if release.has_vectors else ():
+        stored = pq.ParquetFile(release.folder / "vectors" / f"{kind}s" / f"{release.manifest.cutoff}.parquet")
+        for rows in stored.iter_batches(5_000):
+            vectors = stored_vectors(online.store, release, kind).online(rows["id_text"])
+            found = np.full((len(rows), dimensions), np.nan)
+            found[np.asarray(vectors.is_valid())] = as_matrix(vectors, dimensions)
+            comparison.add(
+                as_matrix(rows["embedding"], dimensions), found, partial(_vector_label, kind, rows["id_text"])
+            )
+    return comparison
+
+
+def _vector_label(kind: str, ids: pa.Array, row: int, axis: int) -> str:
+    return f'{kind} "{ids[row]}", embedding[{axis}]'
 
 
 def _row_label(context: Context, rows: pa.Table, row: int) -> str:
@@ -145,17 +166,11 @@ def _compare_named(
 ) -> None:
     store, features = online.store, named_features(release.schema)
     view: FeatureView = store.get_feature_view(named_view(release, context).name)
-    names = [release.schema.item_key, context.slug][: len(view.entities)]
+    columns = {release.schema.item_key: "item_id_text", context.slug: "context_value"}
     found = np.full((len(rows), len(features)), np.nan)
     for run in slices(len(rows), 5_000):
-        columns = [rows[name][run].to_pylist() for name in ("item_id_text", "context_value")[: len(names)]]
-        keys = [
-            EntityKey(join_keys=names, entity_values=[Value(string_val=each) for each in key])
-            for key in zip(*columns, strict=True)
-        ]
-        for row, (_, values) in enumerate(
-            store.provider.online_read(store.config, view, keys, list(features)), run.start
-        ):
+        keys = {key.name: rows[columns[key.name]][run].to_pylist() for key in view.entity_columns}
+        for row, values in enumerate(read_online(store, view, keys), run.start):
             for place, name in enumerate(features):
                 if values and name in values and values[name].HasField("double_val"):
                     found[row, place] = values[name].double_val

@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 def trained(tmp_path_factory):
     """The config of a small simulated marketplace with a live release. Tests must not change it."""
     config = write_demo(tmp_path_factory.mktemp("market"), 8_000)
-    quick = {"ranker": {"snapshots": 6, "candidates": 60, "max_trees": 60}}
+    quick = {"ranker": {"snapshots": 6, "candidates": 60, "max_trees": 60}, "embeddings": {"max_epochs": 5}}
     config.write_text(yaml.safe_dump(yaml.safe_load(config.read_text()) | quick, sort_keys=False))
     recsys.run(config)
     return config

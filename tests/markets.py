@@ -9,7 +9,11 @@ from recsys.cli import main
 from recsys.project import Project
 from recsys.tables.history import read_history
 
-QUICK = {"ranker": {"snapshots": 3, "max_trees": 20}, "evaluation": {"user_share": 0}}
+QUICK = {
+    "ranker": {"snapshots": 5, "max_trees": 20},
+    "embeddings": {"max_epochs": 3, "dimensions": 16},
+    "evaluation": {"user_share": 0},
+}
 
 
 def day(number):

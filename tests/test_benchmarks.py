@@ -6,7 +6,9 @@ import sys
 import pytest
 
 
-@pytest.mark.parametrize("arguments", ["features --interactions 3000 --sample 500", "join --rows 1000"])
+@pytest.mark.parametrize(
+    "arguments", ["features --interactions 3000 --sample 500", "join --rows 1000", "neighbours --items 5000"]
+)
 def test_both_sides_agree(arguments, monkeypatch, capsys):
     name, *options = arguments.split()
     monkeypatch.setattr(sys, "argv", [name, *options])

@@ -45,8 +45,7 @@ def test_best_in_lists_is_a_sort(lists, most, empty_lists):
 
 def test_a_run_reports_every_split_beside_the_baselines(trained):
     report = Report.model_validate_json((trained.parent / ".recsys/releases/r1/report.json").read_bytes())
-    assert set(report.splits) == {"later", "new_users", "applicants"}
-    for split in report.splits.values():
+    for split in (report.splits[name] for name in ("later", "new_users", "applicants")):
         assert split.methods["ranker"].ndcg.value > split.methods["popularity"].ndcg.value
         assert {"retrieval alone", "recent popularity"} < set(split.methods)
 

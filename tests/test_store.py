@@ -106,8 +106,11 @@ def test_materialize_publishes_new_features_under_the_same_model(copied, photogr
     rows.assign(rating=rows.rating * 0 + 1).to_csv(copied.parent / "applications.csv", index=False)
     assert recsys.materialize(copied).release == "r2"
     assert read_online(store, key) == (1, len(rated))
-    first, second = (copied.parent / ".recsys/releases" / name / "models/ranker.ubj" for name in ("r1", "r2"))
-    assert first.read_bytes() == second.read_bytes()
+    first, second = (
+        {path.name: path.read_bytes() for path in copied.parent.glob(f".recsys/releases/{name}/models/**/*.*")}
+        for name in ("r1", "r2")
+    )
+    assert first == second != {}
 
 
 def test_materialize_refuses_features_that_the_model_does_not_know(copied):
@@ -128,7 +131,9 @@ def test_old_releases_are_retired_and_named_views_can_be_skipped(copied):
         == online_releases(copied)
         == {"r2", "r3"}
     )
-    assert [view.name for view in client(copied).list_feature_views() if view.online] == ["r2_postings", "r3_postings"]
+    assert [view.name for view in client(copied).list_feature_views() if view.online] == [
+        f"{name}_{view}" for name in ("r2", "r3") for view in ("postings", "user_embedding")
+    ]
     assert len(recsys.load(copied).recommend({})) == 10
 
 
@@ -212,13 +217,20 @@ def test_verify_catches_a_stale_posting_list(copied):
             "REPLACE INTO recsys_r3_postings SELECT * FROM recsys_r2_postings "
             "WHERE instr(entity_key, CAST('region=east' AS BLOB))"
         )
-    assert [bool(each.differences) for each in recsys.verify(copied)] == [False, True, True, False]
+    assert [bool(each.differences) for each in recsys.verify(copied)] == [False, True, True, False, False]
 
 
 def test_verify_catches_a_past_that_changed(copied):
     rows = pd.read_csv(copied.parent / "applications.csv")
     rows.assign(rating=6 - rows.rating).to_csv(copied.parent / "applications.csv", index=False)
-    assert [bool(each.differences) for each in recsys.verify(copied)] == [True, True, False, False]
+    assert [bool(each.differences) for each in recsys.verify(copied)] == [True, True, False, False, False]
+
+
+def test_verify_catches_a_stale_vector(copied):
+    with online_db(copied) as online, online:
+        table = "recsys_r1_item_embedding"
+        online.execute(f"UPDATE {table} SET value = (SELECT value FROM {table} WHERE rowid = 2) WHERE rowid = 1")
+    assert [bool(each.differences) for each in recsys.verify(copied)] == [False, False, False, False, True]
 
 
 def plain_store(folder, offline, ttl):

@@ -29,7 +29,7 @@ def totals_at(config, moment, vocabulary=None, by_definition=False):
     """Every request's totals with every item, as of one time, by (request time and contexts, item id)."""
     checked, history = Project.open(config).config, history_of(config)
     schema = Schema.of(checked)
-    vocabulary = vocabulary or Vocabulary.fit(schema, history.requests, checked.features)
+    vocabulary = vocabulary or Vocabulary.fit(schema.given, history.requests, checked.features)
     measures, requests, items = Measures(schema.feedback, DECAY), len(history.requests), len(history.item_ids)
     pairs = Pairs(np.repeat(np.arange(requests), items), np.tile(np.arange(items), requests))
     as_of = np.full(len(pairs), moment.value // 1_000)
@@ -95,9 +95,10 @@ def test_the_future_changes_no_model_trained_as_of(seed, tmp_path):
     config, moment = random_market(seed, tmp_path / "a", jobs=300, people=20, days=60), day(45)
     changed = with_another_future(config, moment, seed) | {"workdir": str(tmp_path / "b")}
     assert recsys.run(config, as_of=moment).splits == recsys.run(changed, as_of=moment).splits != {}
-    for model in ("ranker.ubj", "applicants.ubj"):
-        first, second = (tmp_path / name / "releases/r1/models" / model for name in "ab")
-        assert first.read_bytes() == second.read_bytes()
+    first, second = (
+        {path.name: path.read_bytes() for path in (tmp_path / name).glob("releases/r1/models/**/*.*")} for name in "ab"
+    )
+    assert first == second and "applicants.ubj" in first and any(name.endswith("safetensors") for name in first)
     new = config["requests"]["source"].drop(columns="posted")
     pd.testing.assert_frame_equal(recsys.load(config).score(new), recsys.load(changed).score(new))
 

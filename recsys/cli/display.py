@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
 
-    from recsys.evaluation.metrics import Estimate
+    from recsys.evaluation.metrics import Estimate, Figures
     from recsys.evaluation.report import Report, Split
     from recsys.verification import Comparison
 
@@ -30,24 +30,30 @@ def _console(stderr: bool = False) -> Console:
 
 @contextmanager
 def progress() -> Iterator[None]:
-    """A spinner for the running stage, and a line for each that ends."""
-    from rich.text import Text
+    """A bar for the running stage, and a line for each that ends."""
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     console = _console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
 
     class Handler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             if hasattr(record, "running"):
-                status.update(Text(record.getMessage()))
+                for task in bar.task_ids:
+                    bar.remove_task(task)
+                bar.add_task(record.getMessage(), total=None)
+            elif hasattr(record, "done"):
+                for task in bar.task_ids:
+                    bar.update(task, total=1, completed=record.done)
             else:
-                console.print(
-                    record.getMessage(), style="dim" if record.levelno == logging.INFO else "yellow", soft_wrap=True
-                )
+                style = "dim" if record.levelno == logging.INFO else "yellow"
+                console.print(record.getMessage(), style=style, soft_wrap=True)
 
     handler, level, propagate = Handler(), log.level, log.propagate
-    with console.status("Starting ...") as status:
+    with bar:
         log.addHandler(handler)
-        log.setLevel(logging.INFO)
+        log.setLevel(logging.DEBUG if console.is_terminal else logging.INFO)
         log.propagate = False
         try:
             yield
@@ -62,12 +68,19 @@ def report(report: Report, as_json: bool) -> None:
         print(report.model_dump_json(indent=2))
         return
     console = _console()
-    for split in report.splits.values():
+    for name, split in report.splits.items():
+        if name.startswith("later_"):
+            continue
         console.print(f"\n{split.title}: {count(split.lists, 'list')} from {count(split.users, 'user')}", style="bold")
         console.print(_table(split))
+        if split.published != "ranker":
+            console.print("* Published, as the best of the three on the lists before these.")
         if split.candidate_recall:
             console.print(f"Candidate recall: {_estimate(split.candidate_recall)}")
         console.print(split.verdict, style="green" if split.lift.is_above_zero else "yellow", soft_wrap=True)
+        if name == "later" and (segments := [each for key, each in report.splits.items() if key.startswith("later_")]):
+            console.print(f"\nOf those, NDCG@{split.top} where there was no history", style="bold")
+            console.print(_segment_table(segments))
     console.print()
     for note in report.notes:
         console.print(f"Note: {note}", soft_wrap=True)
@@ -80,13 +93,30 @@ def _estimate(estimate: Estimate) -> str:
     return f"{estimate.value:.3f}{margin}"
 
 
+def _rows(split: Split) -> dict[str, Figures]:
+    if split.published == "ranker":
+        return split.methods
+    labels = {split.published: f"{split.published} *"}
+    return {labels.get(name, name): figures for name, figures in split.methods.items() if name != "ranker"}
+
+
+def _segment_table(segments: list[Split]) -> Table:
+    from rich.table import Table
+
+    titles = [f"{each.title.removeprefix('Later requests ')} ({each.lists:,})" for each in segments]
+    table = Table("", *titles, box=None, padding=(0, 2, 0, 0))
+    for name in _rows(segments[0]):
+        table.add_row(name, *(_estimate(_rows(each)[name].ndcg) for each in segments))
+    return table
+
+
 def _table(split: Split) -> Table:
     from rich.table import Table
 
     table = Table(
         "", f"NDCG@{split.top}", f"Recall@{split.top}", "MRR", "Hit rate", "Coverage", box=None, padding=(0, 1, 0, 0)
     )
-    for name, each in split.methods.items():
+    for name, each in _rows(split).items():
         table.add_row(name, *map(_estimate, (each.ndcg, each.recall, each.mrr, each.hit_rate, each.coverage)))
     return table
 

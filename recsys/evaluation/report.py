@@ -19,15 +19,24 @@ class Split(BaseModel, frozen=True):
     lists: int
     users: int
     top: int
-    methods: dict[str, Figures]
+    methods: dict[str, Figures]  # "ranker" is what was published
+    published: str  # its other name, where the blend and its parts were compared
     candidate_recall: Estimate | None  # None for lists of applicants, which hold their winners
     best_baseline: str
     lift: Estimate  # NDCG over the best baseline's, on the same lists
 
     @classmethod
     def judge(
-        cls, title: str, rankings: Mapping[str, Ranking], candidates: Ranking | None, user: Ints, top: int, items: int
+        cls,
+        title: str,
+        rankings: Mapping[str, Ranking],
+        published: str,
+        candidates: Ranking | None,
+        user: Ints,
+        top: int,
+        items: int,
     ) -> "Split":
+        rankings = {MODEL: rankings[published], **rankings}
         ndcg = {name: ranking.ndcg(top) for name, ranking in rankings.items()}
         best = max((name for name in BASELINES if name in ndcg), key=lambda name: ndcg[name].mean())
         return cls(
@@ -35,6 +44,7 @@ class Split(BaseModel, frozen=True):
             lists=len(user),
             users=len(np.unique(user)),
             top=top,
+            published=published,
             methods={name: ranking.figures(top, user, items) for name, ranking in rankings.items()},
             candidate_recall=mean(candidates.recall(len(candidates.item)), user) if candidates else None,
             best_baseline=best,
@@ -57,5 +67,7 @@ class Report(BaseModel, frozen=True):
     requests: int
     interactions: int
     items: int
-    splits: dict[str, Split] = {}  # later, new_users and applicants, where the data allows
+    splits: dict[
+        str, Split
+    ] = {}  # later, later_new_users, later_new_items, applicants and new_users, where the data allows
     notes: list[str] = []

@@ -13,7 +13,7 @@ from recsys.arrays import Ints, as_lists, floats, members, offsets, paired, rang
 from recsys.config import Features
 from recsys.errors import InputError
 from recsys.features.text import best_terms, fit_terms
-from recsys.schema import Context, Schema
+from recsys.schema import Attribute, Context, Schema
 
 MAX_CROSS_KEYS = 10_000
 CROSS_SEPARATOR = "\x1f"
@@ -27,14 +27,12 @@ class Vocabulary(BaseModel, frozen=True):
     terms_a_request: int
 
     @classmethod
-    def fit(cls, schema: Schema, requests: pa.Table, settings: Features) -> "Vocabulary":
+    def fit(cls, columns: Sequence[Context | Attribute], requests: pa.Table, settings: Features) -> "Vocabulary":
         return cls(
             bin_edges={
-                each.slug: _edges(requests[each.column], settings.bins)
-                for each in schema.given
-                if each.kind == "number"
+                each.slug: _edges(requests[each.column], settings.bins) for each in columns if each.kind == "number"
             },
-            term_rarity={each.slug: fit_terms(requests[each.column]) for each in schema.given if each.kind == "text"},
+            term_rarity={each.slug: fit_terms(requests[each.column]) for each in columns if each.kind == "text"},
             terms_a_request=settings.terms,
         )
 
@@ -45,12 +43,12 @@ class Vocabulary(BaseModel, frozen=True):
             for slug, rarity in self.term_rarity.items()
         }
 
-    def values(self, context: Context, requests: pa.Table) -> pa.Array:
+    def values(self, context: Context | Attribute, requests: pa.Table) -> pa.Array:
         """Each request's value for a context, as text, or a list of them. Null and empty match nothing."""
         match context.kind:
             case "overall":
                 return pa.repeat("", len(requests))
-            case "cross":
+            case "cross" if isinstance(context, Context):
                 crossed = reduce(_cross, [self.values(part, requests) for part in context.parts])
                 return (
                     crossed if context.has_members else pc.list_slice(crossed, 0, 1, return_fixed_size_list=True).values
@@ -85,7 +83,7 @@ def _cross(left: pa.Array, right: pa.Array) -> pa.ListArray:
     return as_lists(left_owners[from_left], joined, len(left))
 
 
-def key_names(context: Context, values: pa.Array) -> pa.Array:
+def key_names(context: Context | Attribute, values: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(context.slug, values, "=")
 
 

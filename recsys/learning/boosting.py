@@ -17,16 +17,19 @@ from recsys.errors import InputError
 from recsys.learning.linear import Linear, fit_linear
 from recsys.learning.lists import GradedLists
 
-PATIENCE = 30
-MIN_TREES = 20
+PATIENCE = 50
+MIN_TREES = 50
 _PARAMETERS: dict[str, Any] = {
     "objective": "rank:ndcg",
     "lambdarank_pair_method": "topk",
     "lambdarank_num_pair_per_sample": 10,
+    "lambdarank_score_normalization": False,
     "eval_metric": "ndcg@20",
     "tree_method": "hist",
     "max_bin": 64,
     "colsample_bytree": 0.3,
+    "subsample": 0.5,
+    "min_child_weight": 5,
     "reg_lambda": 10,
 }
 

@@ -14,7 +14,7 @@ from recsys.arrays import Floats, slices
 from recsys.learning.lists import GradedLists
 
 MAX_ROWS = 300_000
-PENALTY = 10.0  # on the squared weights, in lists' worth of loss
+PENALTY = 30.0  # on the squared weights, in lists' worth of loss
 _SAMPLE = 30_000
 
 

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from recsys.arrays import Ints, Mask, find, offsets, paired, ranges, whole
 from recsys.config import Config
+from recsys.features.catalogue import Catalogue
 from recsys.features.keys import Batch, Pairs
 from recsys.features.totals import TotalsReader
-from recsys.rank.catalogue import Catalogue
 from recsys.schema import Schema
 from recsys.tables.columns import eligibility, rule_column
 from recsys.tables.expressions import Expression, Input

@@ -1,7 +1,7 @@
-"""Ranks held-out lists with a model and with the baselines."""
+"""Ranks held-out lists with the rankers and with the baselines."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,96 +11,106 @@ from recsys.evaluation.metrics import Ranking
 from recsys.evaluation.report import MODEL, Split
 from recsys.features.keys import Pairs
 from recsys.learning.boosting import BoostedRanker
-from recsys.rank.criteria import Criteria
 from recsys.rank.lists import ListMaker
-from recsys.rank.models import predict
-from recsys.rank.retrieval import first_allowed, retrieve
+from recsys.rank.matcher import Asked, Ranker, activity
+from recsys.rank.retrieval import first_allowed
 from recsys.rank.timeline import Window
 
 _POPULARITY = {"recent popularity": "successes_short", "popularity": "successes"}
-_LISTS_AT_ONCE = 1_500
+_RETRIEVAL = "retrieval alone"
+_LISTS_AT_ONCE = 1_000
 
 
 @dataclass
-class _Tally:
-    """Ranked lists, gathered window by window."""
+class Tally:
+    """Ranked lists and their winners, gathered window by window. Lists are numbered as they come."""
 
-    ranked: dict[str, list[Pairs]] = field(default_factory=lambda: defaultdict(list))
-    requests: list[Ints] = field(default_factory=list)
+    maker: ListMaker
+    _parts: dict[str, list[Pairs]] = field(default_factory=lambda: defaultdict(list))
+    _requests: list[Ints] = field(default_factory=list)
 
-    def add(self, requests: Ints, ranked: dict[str, Pairs], kept: Ints) -> None:
-        """Only the `kept` lists are judged."""
-        before = sum(map(len, self.requests))
+    def add(self, requests: Ints, ranked: Mapping[str, Pairs]) -> None:
+        before = sum(map(len, self._requests))
         for name, pairs in ranked.items():
-            pairs = pairs[np.isin(pairs.request, kept)]
-            self.ranked[name].append(Pairs(before + np.searchsorted(kept, pairs.request), pairs.item))
-        self.requests.append(requests[kept])
+            self._parts[name].append(Pairs(before + pairs.request, pairs.item))
+        self._requests.append(requests)
 
-    def split(self, title: str, maker: ListMaker, candidates: str | None) -> Split | None:
-        if not sum(map(len, self.requests)):
+    @property
+    def requests(self) -> Ints:
+        return np.concatenate(self._requests)
+
+    @property
+    def winners(self) -> Pairs:
+        return Pairs.joined(self._parts["winners"])
+
+    def split(self, title: str, published: str = MODEL, counted: Mask | None = None) -> Split | None:
+        """Judges the lists that have one of the `counted` winners, by those winners alone."""
+        if not self._requests or not len(winners := self.winners if counted is None else self.winners[counted]):
             return None
-        user = maker.timeline.user[np.concatenate(self.requests)]
-        joined = {name: Pairs.joined(parts) for name, parts in self.ranked.items()}
-        winners = joined.pop("winners")
-        rankings = {
-            name: Ranking(pairs.request, pairs.item, winners.request, winners.item, len(user))
-            for name, pairs in joined.items()
-        }
-        top, items = maker.matcher.config.evaluation.top, len(maker.matcher.catalogue.listed)
-        return Split.judge(title, rankings, rankings[candidates] if candidates else None, user, top, items)
+        lists = np.unique(winners.request)
+
+        def ranking(name: str) -> Ranking:
+            pairs = Pairs.joined(self._parts[name])
+            pairs = pairs[np.isin(pairs.request, lists)]
+            owners = [np.searchsorted(lists, each.request) for each in (pairs, winners)]
+            return Ranking(owners[0], pairs.item, owners[1], winners.item, len(lists))
+
+        names = [name for name in self._parts if name != "winners" and not name.endswith("candidates")]
+        candidates = ranking(name) if (name := f"{published} candidates") in self._parts else None
+        matcher, user = self.maker.matcher, self.maker.timeline.user[self.requests[lists]]
+        rankings = {name: ranking(name) for name in names}
+        return Split.judge(
+            title, rankings, published, candidates, user, matcher.config.evaluation.top, len(matcher.catalogue.listed)
+        )
 
 
-def judge_ranker(
-    title: str, maker: ListMaker, model: BoostedRanker | None, windows: list[Window], among: Mask | None = None
-) -> Split | None:
+def judge(
+    maker: ListMaker, rankers: Mapping[str, Ranker], windows: list[Window], known_before: int, among: Mask | None = None
+) -> Tally:
     """Every item competes, and a winner that was not retrieved is a miss."""
-    config, tally = maker.matcher.config, _Tally()
-    top = config.evaluation.top
+    matcher, tally = maker.matcher, Tally(maker)
+    top, most = matcher.config.evaluation.top, max(matcher.config.ranker.candidates, matcher.config.evaluation.top)
     for window in windows:
-        outcomes = maker.timeline.outcomes(window, -(-config.evaluation.max_lists // len(windows)), among)
-        if not len(outcomes):
-            continue
-        asked, everyone = maker.ask(window, outcomes), np.arange(len(outcomes))
-        candidates = retrieve(asked, max(config.ranker.candidates, top))
-        scores = [predict(model, maker.matcher.matrix(asked, part)) for part in _in_parts(candidates, len(outcomes))]
-        ranked = {MODEL: _best(candidates, np.concatenate([[], *scores]), top), "retrieval alone": candidates}
-        for name, popularity in _popularity(maker, asked).items():
-            ranked[name] = first_allowed(asked, everyone, np.argsort(-popularity, kind="stable"), top)
-        tally.add(outcomes.request, ranked | {"winners": outcomes.winners(maker.timeline.history.cutoff)}, everyone)
-    return tally.split(title, maker, "retrieval alone")
+        outcomes = maker.timeline.outcomes(window, -(-matcher.config.evaluation.max_lists // len(windows)), among)
+        winners = outcomes.winners(known_before)
+        popularity: dict[str, Floats] = {}
+        for run in slices(len(outcomes), _LISTS_AT_ONCE):
+            asked = maker.ask(window, outcomes.request[run], most)
+            popularity, ranked = popularity or _popularity(maker, asked), {}
+            for name, ranker in rankers.items():
+                candidates = ranked[f"{name} candidates"] = asked.candidates(ranker.method)
+                ranked[name] = _best(candidates, matcher.scores(asked, candidates, ranker), top)
+            ranked[_RETRIEVAL] = asked.retrieved
+            for name, successes in popularity.items():
+                ranked[name] = first_allowed(
+                    asked, np.arange(len(asked.batch)), np.argsort(-successes, kind="stable"), top
+                )
+            own = winners[(winners.request >= run.start) & (winners.request < run.stop)]
+            tally.add(outcomes.request[run], ranked | {"winners": Pairs(own.request - run.start, own.item)})
+    return tally
 
 
-def judge_applicants(title: str, maker: ListMaker, model: BoostedRanker, window: Window) -> Split | None:
+def judge_applicants(maker: ListMaker, model: BoostedRanker, window: Window) -> Tally:
     """Only lists with both a winner and a loser say anything."""
-    config, tally = maker.matcher.config, _Tally()
+    config, tally = maker.matcher.config, Tally(maker)
     outcomes = maker.timeline.outcomes(window, config.evaluation.max_lists)
-    asked = maker.ask(window, outcomes)
+    asked = maker.ask(window, outcomes.request)
     pairs, applications = maker.applicants(asked, outcomes)
-    if not len(pairs):
-        return None
-    matrix = maker.matcher.matrix(asked, pairs, applications)
-    scores = {MODEL: predict(model, matrix), "retrieval alone": predict(None, matrix)}
-    scores |= {name: popularity[pairs.item] for name, popularity in _popularity(maker, asked).items()}
-    won = np.isin(pairs.codes, outcomes.winners(maker.timeline.history.cutoff).codes)
-    ranked = {name: _best(pairs, score, config.evaluation.top) for name, score in scores.items()}
-    tally.add(
-        outcomes.request, ranked | {"winners": pairs[won]}, np.intersect1d(pairs.request[won], pairs.request[~won])
-    )
-    return tally.split(title, maker, None)
-
-
-def _in_parts(pairs: Pairs, lists: int) -> Iterable[Pairs]:
-    parts = (
-        pairs[slice(*np.searchsorted(pairs.request, [run.start, run.stop]))] for run in slices(lists, _LISTS_AT_ONCE)
-    )
-    return filter(len, parts)
+    if len(pairs):
+        matrix = maker.matcher.matrix(asked, pairs, applications=applications)
+        scores = {MODEL: model.predict(matrix.values), _RETRIEVAL: activity(matrix)}
+        scores |= {name: successes[pairs.item] for name, successes in _popularity(maker, asked).items()}
+        won = np.isin(pairs.codes, outcomes.winners(maker.timeline.history.cutoff).codes)
+        ranked = {name: _best(pairs, score, config.evaluation.top) for name, score in scores.items()}
+        tally.add(outcomes.request, ranked | {"winners": pairs[won & np.isin(pairs.request, pairs.request[~won])]})
+    return tally
 
 
 def _best(pairs: Pairs, scores: Floats, top: int) -> Pairs:
     return Pairs(*best_in_lists(pairs.request, pairs.item, scores, pairs.request.max(initial=0) + 1, top)[:2])
 
 
-def _popularity(maker: ListMaker, asked: Criteria) -> dict[str, Floats]:
+def _popularity(maker: ListMaker, asked: Asked) -> dict[str, Floats]:
     """Every item's successes as of the window's start, recent and all-time."""
     items = np.arange(len(asked.catalogue.ids))
     totals = maker.reader.read(asked.batch.keys, np.full(len(items), asked.batch.overall_key[0]), items)

@@ -1,18 +1,21 @@
 """The lists that a ranker learns from: those that retrieval would really have produced, and real applicants."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from recsys.arrays import Floats, Mask, find, lottery, places
+from recsys.arrays import Floats, Ints, Mask, find, lottery, places
 from recsys.features.keys import Pairs
 from recsys.features.totals import TotalsReader
 from recsys.learning.lists import GradedLists
 from recsys.rank.criteria import Criteria
-from recsys.rank.matcher import Matcher
-from recsys.rank.retrieval import retrieve
+from recsys.rank.matcher import Asked, Matcher
+from recsys.rank.nearby import TOWER_COLUMNS
 from recsys.rank.timeline import Outcomes, Timeline, Window
+
+MIN_LISTS = 30
+"""The fewest that a ranker is trained on."""
 
 NEGATIVES = 40
 """About how many of a list's candidates that took no part are trained on."""
@@ -29,22 +32,39 @@ class Lists:
     outcomes: Outcomes
     pairs: Pairs
     values: Floats  # (pairs, columns)
-    is_applicants: bool = False
+    from_context: Mask | None = None  # the rows that retrieval finds without the towers; None for applicants
+
+    def context_only(self) -> "Lists":
+        """The lists as they would be with no towers."""
+        kept = self.from_context
+        return (
+            self
+            if kept is None
+            else replace(
+                self, pairs=self.pairs[kept], values=self.values[kept, : -len(TOWER_COLUMNS)], from_context=kept[kept]
+            )
+        )
+
+    def count(self, known_before: int) -> int:
+        return len(np.unique(self.pairs.request[self._grades(known_before)[1]]))
 
     def graded(self, known_before: int) -> GradedLists:
+        grades, kept = self._grades(known_before)
+        sizes = np.unique(self.pairs.request[kept], return_counts=True)[1]
+        return GradedLists(self.values if kept.all() else self.values[kept], sizes, grades[kept])
+
+    def _grades(self, known_before: int) -> tuple[Ints, Mask]:
+        """Each row's grade, and whether its list has a known success and something to tell apart."""
         grades, owners = self.outcomes.grades(self.pairs, known_before), self.pairs.request
+        grades += grades == len(self.outcomes.reached)  # the first target stands two grades above the next
         kept = np.isin(owners, self.outcomes.winners(known_before).request)
-        if self.is_applicants:
+        if self.from_context is None:
             kept &= grades > 0  # or the application was still to come
-            grades = grades - 1
+            grades -= 1
         highest, lowest = np.zeros(len(self.outcomes), int), np.full(len(self.outcomes), grades.max(initial=0))
         np.maximum.at(highest, owners[kept], grades[kept])
         np.minimum.at(lowest, owners[kept], grades[kept])
-        kept &= (highest > lowest)[owners]
-        best = len(self.outcomes.reached) - self.is_applicants
-        grades = grades[kept] + (grades[kept] == best)  # the first target stands two grades above the next
-        sizes = np.unique(owners[kept], return_counts=True)[1]
-        return GradedLists(self.values if kept.all() else self.values[kept], sizes, grades)
+        return grades, kept & (highest > lowest)[owners]
 
 
 @dataclass(frozen=True)
@@ -53,9 +73,9 @@ class ListMaker:
     matcher: Matcher
     reader: TotalsReader
 
-    def ask(self, window: Window, outcomes: Outcomes) -> Criteria:
-        requests = self.timeline.history.requests.take(outcomes.request)
-        return self.matcher.ask(requests, np.full(len(requests), window.start), self.reader)
+    def ask(self, window: Window, requests: Ints, most: int = 0) -> Asked:
+        table = self.timeline.history.requests.take(requests)
+        return self.matcher.ask(table, np.full(len(table), window.start), self.reader, most)
 
     def applicants(self, asked: Criteria, outcomes: Outcomes) -> tuple[Pairs, pa.Table]:
         """Those who took part and meet the criteria, where that leaves a choice, with their attributes."""
@@ -73,11 +93,13 @@ class ListMaker:
         nothing = Lists(window, outcomes, outcomes.pairs[:0], np.empty((0, 0), np.float32))
         if not len(outcomes):
             return nothing, nothing
-        asked = self.ask(window, outcomes)
+        asked = self.ask(window, outcomes.request)
 
         # A winner that retrieval missed is not added: that would teach the model that poor retrieval scores win.
-        pairs = _thinned(retrieve(asked, config.ranker.candidates), outcomes, config.seed)
-        retrieved = Lists(window, outcomes, pairs, self.matcher.matrix(asked, pairs).values) if len(pairs) else nothing
+        pairs, retrieved = _thinned(asked.candidates("blend"), outcomes, config.seed), nothing
+        if len(pairs):
+            values = self.matcher.matrix(asked, pairs, with_towers=True).values
+            retrieved = Lists(window, outcomes, pairs, values, np.isin(pairs.codes, asked.retrieved.codes))
         if config.requests is None or not config.target or among is not None:
             return retrieved, nothing
 
@@ -86,7 +108,9 @@ class ListMaker:
             return retrieved, nothing
         is_bare = lottery(outcomes.request, config.seed)[pairs.request] < BARE_SHARE
         applications = applications.take(pa.array(np.arange(len(pairs)), mask=is_bare))
-        return retrieved, Lists(window, outcomes, pairs, self.matcher.matrix(asked, pairs, applications).values, True)
+        return retrieved, Lists(
+            window, outcomes, pairs, self.matcher.matrix(asked, pairs, applications=applications).values
+        )
 
 
 def _thinned(candidates: Pairs, outcomes: Outcomes, seed: int) -> Pairs:

@@ -2,21 +2,38 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
 from recsys.arrays import Floats, Ints, floats, offsets, places
+from recsys.collaborative.vintages import Vintages
 from recsys.config import Config
 from recsys.features.attributes import AttributeEncoding, AttributeTable
+from recsys.features.catalogue import Catalogue
 from recsys.features.gather import Cells
 from recsys.features.keys import Batch, Pairs, Vocabulary
 from recsys.features.matrix import Columns, history_matrix
 from recsys.features.totals import Measures, TotalsReader
-from recsys.rank.catalogue import Catalogue
+from recsys.learning.boosting import BoostedRanker
 from recsys.rank.criteria import Criteria, Rule
+from recsys.rank.nearby import TOWER_COLUMNS, Nearby
+from recsys.rank.retrieval import retrieve
 from recsys.schema import Schema
+
+Method = Literal["blend", "context only", "collaborative only"]
+
+NO_VECTOR_SCORE = -1_000.0
+
+
+@dataclass(frozen=True)
+class Ranker:
+    """With no model, "context only" ranks by activity. "collaborative only" needs none."""
+
+    method: Method
+    model: BoostedRanker | None = None
 
 
 class Encodings(BaseModel, frozen=True):
@@ -33,6 +50,37 @@ class Matrix:
         return self.values[:, self.names.index(name)]
 
 
+def activity(matrix: Matrix) -> Floats:
+    """An item's share of the recent activity in the request's contexts."""
+    return matrix["all.interactions_long_share"] + matrix["all.successes_long_share"]
+
+
+@dataclass(frozen=True)
+class Asked(Criteria):
+    """A batch of requests, with the candidates that have been found for it so far."""
+
+    most: int = 0
+    vintages: Vintages | None = None
+
+    @cached_property
+    def retrieved(self) -> Pairs:
+        return retrieve(self, self.most)
+
+    @cached_property
+    def nearby(self) -> Nearby | None:
+        return Nearby(self, self.vintages, self.most) if self.vintages else None
+
+    def candidates(self, method: Method) -> Pairs:
+        if method == "context only" or self.nearby is None:
+            return self.retrieved
+        nearest = self.nearby.nearest(self.most // 2 if method == "blend" else self.most)
+        if method == "blend":
+            return Pairs.joined([self.retrieved, nearest[~np.isin(nearest.codes, self.retrieved.codes)]])
+        if self.nearby.has_vectors.all():
+            return nearest
+        return Pairs.joined([nearest, self.retrieved[~self.nearby.has_vectors[self.retrieved.request]]])
+
+
 @dataclass(frozen=True)
 class Matcher:
     config: Config
@@ -40,6 +88,7 @@ class Matcher:
     measures: Measures
     encodings: Encodings
     catalogue: Catalogue
+    vintages: Vintages | None = None
 
     @cached_property
     def schema(self) -> Schema:
@@ -54,12 +103,25 @@ class Matcher:
         attributes = self.schema.item_attributes
         return AttributeTable(self.schema, attributes, self.encodings.items, self.catalogue.profiles, "item")
 
-    def ask(self, requests: pa.Table, as_of: Ints, reader: TotalsReader) -> Criteria:
-        batch = Batch.of(self.schema, self.vocabulary, requests, as_of)
-        return Criteria(self.config, self.schema, self._rule, self.catalogue, reader, batch)
+    def ask(self, requests: pa.Table, as_of: Ints, reader: TotalsReader, most: int = 0) -> Asked:
+        batch, most = Batch.of(self.schema, self.vocabulary, requests, as_of), max(most, self.config.ranker.candidates)
+        return Asked(self.config, self.schema, self._rule, self.catalogue, reader, batch, None, most, self.vintages)
 
-    def matrix(self, asked: Criteria, pairs: Pairs, applications: pa.Table | None = None) -> Matrix:
-        """`pairs` is not empty. `applications` has a row for each pair, and is given for lists of applicants only."""
+    def scores(self, asked: Asked, pairs: Pairs, ranker: Ranker) -> Floats:
+        if not len(pairs):
+            return np.empty(0, np.float32)
+        if ranker.method == "collaborative only" and asked.nearby:
+            scores = np.nan_to_num(asked.nearby.similarity(pairs), nan=NO_VECTOR_SCORE)
+            too_early = ~asked.nearby.has_vectors[pairs.request]  # every fit of the towers knows what came after
+            scores[too_early] = self.scores(asked, pairs[too_early], Ranker("context only"))
+            return scores
+        matrix = self.matrix(asked, pairs, with_towers=ranker.method == "blend")
+        return ranker.model.predict(matrix.values) if ranker.model else activity(matrix)
+
+    def matrix(
+        self, asked: Asked, pairs: Pairs, with_towers: bool = False, applications: pa.Table | None = None
+    ) -> Matrix:
+        """`pairs` is not empty. The towers' columns come last. `applications` has a row for each pair."""
         requests = asked.batch.requests
         rest = self._profiles.columns(asked.profile_rows(pairs), requests, pairs.request)
         for context in self.schema.given:
@@ -67,6 +129,12 @@ class Matcher:
                 rest[f"request.{context.slug}"] = floats(requests[context.column])[pairs.request]
         if applications is not None:
             rest |= self._application_columns(applications, requests, pairs)
+        if with_towers:
+            rest |= (
+                asked.nearby.columns(pairs)
+                if asked.nearby
+                else dict.fromkeys(TOWER_COLUMNS, np.full(len(pairs), np.nan))
+            )
 
         cells = Cells.read(asked.reader, asked.batch, pairs, len(self.schema.contexts))
         matrix, done = None, 0

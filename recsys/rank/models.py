@@ -1,37 +1,36 @@
-"""The fitted models of a release."""
+"""The fitted models of a release, other than the towers."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from recsys.arrays import Floats
+from pydantic import BaseModel
+
 from recsys.learning.boosting import BoostedRanker
-from recsys.rank.matcher import Encodings, Matrix
+from recsys.rank.matcher import Encodings, Method, Ranker
+
+
+class _Settings(BaseModel):
+    method: Method
+    encodings: Encodings
 
 
 @dataclass(frozen=True)
 class Models:
-    """A model is None where there were too few lists to learn it from."""
-
     encodings: Encodings
-    ranker: BoostedRanker | None
-    applicants: BoostedRanker | None
+    ranker: Ranker
+    applicants: BoostedRanker | None  # None where the history has too few lists of applicants
 
     def save(self, folder: Path) -> None:
-        (folder / "models").mkdir()
-        (folder / "models" / "encodings.json").write_text(self.encodings.model_dump_json(), "utf-8")
-        for name, model in (("ranker", self.ranker), ("applicants", self.applicants)):
+        (folder / "models").mkdir(exist_ok=True)
+        settings = _Settings(method=self.ranker.method, encodings=self.encodings)
+        (folder / "models" / "settings.json").write_text(settings.model_dump_json(), "utf-8")
+        for name, model in (("ranker", self.ranker.model), ("applicants", self.applicants)):
             if model:
                 model.save(folder / "models" / f"{name}.ubj")
 
     @classmethod
     def open(cls, folder: Path) -> "Models":
+        settings = _Settings.model_validate_json((folder / "models" / "settings.json").read_bytes())
         paths = [folder / "models" / f"{name}.ubj" for name in ("ranker", "applicants")]
-        encodings = Encodings.model_validate_json((folder / "models" / "encodings.json").read_bytes())
-        return cls(encodings, *(BoostedRanker.open(path) if path.exists() else None for path in paths))
-
-
-def predict(model: BoostedRanker | None, matrix: Matrix) -> Floats:
-    """Without a model, an item scores its share of the recent activity in the request's contexts."""
-    if model is None:
-        return matrix["all.interactions_long_share"] + matrix["all.successes_long_share"]
-    return model.predict(matrix.values)
+        ranker, applicants = (BoostedRanker.open(path) if path.exists() else None for path in paths)
+        return cls(settings.encodings, Ranker(settings.method, ranker), applicants)

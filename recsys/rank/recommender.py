@@ -11,17 +11,18 @@ import pandas as pd
 import pyarrow as pa
 
 from recsys.arrays import places, slices, times
+from recsys.collaborative.vintages import Vintages, open_lexicon
 from recsys.config import Config
 from recsys.errors import InputError, RecsysError, count
+from recsys.features.catalogue import Catalogue
 from recsys.progress import log
-from recsys.rank.catalogue import Catalogue
 from recsys.rank.matcher import Matcher
 from recsys.rank.models import Models
 from recsys.rank.scorer import Scorer
 from recsys.schema import slugs
 from recsys.store.lookup import lookup
 from recsys.store.releases import Release, Workdir
-from recsys.store.repository import readers
+from recsys.store.repository import readers, stored_vectors
 from recsys.tables.history import now
 from recsys.tables.new import NewRequests, Supplied, TableLike, as_list, read_candidates, read_ids, read_requests
 
@@ -38,7 +39,11 @@ class Recommender:
         self._models = Models.open(release.folder)
         self._offline, self._online = readers(workdir, release)
         vocabulary, catalogue = release.manifest.vocabulary, Catalogue.open(release.folder)
-        self._matcher = Matcher(self._config, vocabulary, release.measures, self._models.encodings, catalogue)
+        vintages = None
+        if self._models.ranker.method != "context only":
+            users = stored_vectors(self._online.store, release, "user")
+            vintages = Vintages(release.folder, open_lexicon(release), catalogue.ids, users)
+        self._matcher = Matcher(self._config, vocabulary, release.measures, self._models.encodings, catalogue, vintages)
 
     @property
     def release(self) -> str:

@@ -7,13 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from recsys.arrays import Floats, Ints, best_in_lists, codes, find
+from recsys.features.catalogue import Catalogue
 from recsys.features.keys import Pairs
 from recsys.features.totals import TotalsReader
-from recsys.rank.catalogue import Catalogue
 from recsys.rank.criteria import Criteria
 from recsys.rank.matcher import Matcher
-from recsys.rank.models import Models, predict
-from recsys.rank.retrieval import retrieve
+from recsys.rank.models import Models
 from recsys.tables.new import Supplied
 
 _PAIRS_AT_ONCE = 150_000
@@ -33,21 +32,21 @@ class Scorer:
 
     def best(self, requests: pa.Table, rows: Ints, as_of: Ints, reader: TotalsReader) -> tuple[Ints, Ints, Floats]:
         """The row, the item and the score of each of these rows' best items, in order."""
-        nothing = rows[:0], rows[:0], np.empty(0, np.float32)
         if not len(rows):
-            return nothing
-        asked = self.matcher.ask(requests.take(rows), as_of[rows], reader)
+            return rows, rows, np.empty(0, np.float32)
+        asked = self.matcher.ask(requests.take(rows), as_of[rows], reader, self.top)
         asked = replace(asked, catalogue=self._catalogue, excluded=self._excluded)
-        model, applications = self.models.ranker, None
+        ranker, applicants = self.models.ranker, self.models.applicants
         if self.supplied is None:
-            pairs = retrieve(asked, self._candidates)
+            pairs = asked.candidates(ranker.method)
         else:
             pairs, given = self._allowed(asked, rows, self.supplied)
-            if self.models.applicants:
-                model, applications = self.models.applicants, self.supplied.attributes.take(given)
-        if not len(pairs):
-            return nothing
-        scores = predict(model, self.matcher.matrix(asked, pairs, applications))
+        if self.supplied and applicants and len(pairs):
+            scores = applicants.predict(
+                self.matcher.matrix(asked, pairs, applications=self.supplied.attributes.take(given)).values
+            )
+        else:
+            scores = self.matcher.scores(asked, pairs, ranker)
         request, item, scores = best_in_lists(pairs.request, pairs.item, scores, len(rows), self.top)
         return rows[request], item, scores
 

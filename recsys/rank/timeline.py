@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from recsys.arrays import NEVER, Ints, Mask, codes, find, floats, lottery, times, whole
+from recsys.arrays import NEVER, Ints, Mask, codes, find, lottery, times, whole
 from recsys.config import Config
 from recsys.features.keys import Pairs
 from recsys.schema import Schema
@@ -72,12 +72,8 @@ class Timeline:
     @cached_property
     def _reached(self) -> Ints:
         """Shape (grades, interactions)."""
-        rows = self.history.interactions
-        targets = [
-            np.where(floats(rows[f"{slug}_value"]) > 0, times(rows[f"{slug}_known_at"]), NEVER)
-            for slug in reversed(self.schema.targets)
-        ]
-        return np.array([times(rows["time"]), *targets])
+        targets = map(self.history.succeeded_at, reversed(self.schema.targets))
+        return np.array([times(self.history.interactions["time"]), *targets])
 
     @cached_property
     def has_success(self) -> Mask:
@@ -102,7 +98,14 @@ class Timeline:
 
     @cached_property
     def test_start(self) -> int:
+        if self.config.time_kind == "position":  # the last event of each user
+            return int(self.request_times[self.has_success][-1])
         return self._time_at(np.array([1 - self.config.evaluation.later_share]))[0]
+
+    @property
+    def later(self) -> Window:
+        """The test's requests, as if the store had not been refreshed since its start."""
+        return Window(self.test_start, self.history.cutoff)
 
     @cached_property
     def windows(self) -> list[Window]:
@@ -116,6 +119,10 @@ class Timeline:
     def earlier_requests(self) -> pa.Table:
         """What bins and vocabularies may be fitted on."""
         return self.history.requests.slice(0, max(int(np.searchsorted(self.request_times, self.test_start)), 1))
+
+    def earlier_profiles(self) -> pa.Table:
+        valid_from = times(self.history.profiles["valid_from"])
+        return self.history.profiles.filter((valid_from == NEVER) | (valid_from < self.test_start))
 
     def outcomes(self, window: Window, most: int, among: Mask | None = None) -> Outcomes:
         """A sample of the window's lists that have a success. Requests that are alike make one list."""

@@ -87,5 +87,7 @@ def _serialized_values(feature: Field, column: pa.Array) -> pa.Array:
 
 
 def _each_distinct(column: pa.Array, serialize: Callable[[list[Any]], list[bytes]]) -> pa.Array:
+    if pa.types.is_list(column.type):  # vectors, which never repeat
+        return pa.array(serialize(column.to_pylist()), pa.binary())
     encoded = column.dictionary_encode(null_encoding="encode")
     return pa.array(serialize(encoded.dictionary.to_pylist()), pa.binary()).take(encoded.indices)

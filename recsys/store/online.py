@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from cachetools import LRUCache
-from feast import FeatureStore
+from feast import FeatureStore, FeatureView
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
 
@@ -27,6 +27,16 @@ from recsys.schema import OVERALL
 
 CACHE_BYTES = 512 * 2**20
 _OVERALL_KEY = key_names(OVERALL, pa.array([""]))[0].as_py()
+
+
+def read_online(store: FeatureStore, view: FeatureView, keys: dict[str, list[str]]) -> list[dict[str, Value] | None]:
+    """A view's values for each key, as Feast stores them. `keys` has a column for each join key."""
+    entities = [
+        EntityKey(join_keys=keys, entity_values=[Value(string_val=each) for each in key])
+        for key in zip(*keys.values(), strict=True)
+    ]
+    features = [feature.name for feature in view.features]
+    return [values for _, values in store.provider.online_read(store.config, view, entities, features)]
 
 
 def _record(measures: Measures) -> np.dtype:
@@ -108,9 +118,8 @@ class OnlineTotals:
         return [found[name] for name in names]
 
     def _fetch(self, names: list[str]) -> list[_Postings]:
-        entities = [EntityKey(join_keys=["context_key"], entity_values=[Value(string_val=name)]) for name in names]
-        rows = self.store.provider.online_read(self.store.config, self._feast_view, entities, ["postings"])
-        packed = [values["postings"].bytes_val if values else b"" for _, values in rows]
+        rows = read_online(self.store, self._feast_view, {"context_key": names})
+        packed = [values["postings"].bytes_val if values else b"" for values in rows]
         if _OVERALL_KEY in names and not packed[names.index(_OVERALL_KEY)]:
             raise RecsysError(
                 f"The online store has lost the view {self.view}. Run recsys materialize to fill it again."

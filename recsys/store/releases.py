@@ -62,6 +62,10 @@ class Release:
     def name(self) -> str:
         return self.folder.name
 
+    @property
+    def has_vectors(self) -> bool:
+        return (self.folder / "vectors").is_dir()
+
     @cached_property
     def schema(self) -> Schema:
         return Schema.of(self.manifest.config)

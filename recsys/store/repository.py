@@ -15,10 +15,12 @@ from recsys.database import identifier
 from recsys.feature_repo import definitions
 from recsys.features.totals import Measures
 from recsys.project import Project
+from recsys.schema import Schema
 from recsys.store.offline import OfflineTotals
 from recsys.store.online import OnlineTotals, write_postings
 from recsys.store.releases import Release, State, Workdir, replace_text
 from recsys.store.sources import to_datetime
+from recsys.store.vectors import StoredVectors
 
 _EARLIEST = -9 * 10**15  # before any time that a table may hold
 
@@ -40,6 +42,21 @@ def define_totals(workdir: Workdir, folder: Path, measures: Measures) -> Offline
     store = open_store(workdir, folder)
     store.apply(definitions.with_entities([view]))
     return OfflineTotals(store, view.name, folder, measures)
+
+
+def define_vectors(workdir: Workdir, folder: Path, schema: Schema) -> StoredVectors:
+    """The same for the users' vectors."""
+    view = definitions.vector_view(
+        folder.name, os.path.relpath(folder, workdir.feature_repo), schema, "user", online=False
+    )
+    store = open_store(workdir, folder)
+    store.apply(definitions.with_entities([view]))
+    return StoredVectors(store, view.name, definitions.vector_key(schema, "user"), None)
+
+
+def stored_vectors(store: FeatureStore, release: Release, kind: str) -> StoredVectors:
+    key = definitions.vector_key(release.schema, kind)
+    return StoredVectors(store, f"{release.name}_{kind}_embedding", key, release.manifest.cutoff)
 
 
 def readers(workdir: Workdir, release: Release) -> tuple[OfflineTotals, OnlineTotals]:

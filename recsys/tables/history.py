@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.arrays import NEVER, Mask, codes, times
-from recsys.config import Column, Config, Items, Table
+from recsys.arrays import NEVER, Ints, Mask, codes, floats, times, timestamps
+from recsys.config import STEP, Column, Config, Items, Table
 from recsys.database import query, render
 from recsys.errors import InputError, count
 from recsys.schema import Schema
@@ -44,6 +44,11 @@ class History:
         """The history as if these requests had drawn no interactions."""
         return replace(self, interactions=self.interactions.filter(~hidden[self.interactions["request"].to_numpy()]))
 
+    def succeeded_at(self, feedback: str) -> Ints:
+        """When each interaction's feedback was known to be above zero, or NEVER."""
+        rows = self.interactions
+        return np.where(floats(rows[f"{feedback}_value"]) > 0, times(rows[f"{feedback}_known_at"]), NEVER)
+
 
 def now() -> int:
     return time.time_ns() // 1_000
@@ -51,6 +56,13 @@ def now() -> int:
 
 def read_history(config: Config, folder: Path, as_of: int | None = None) -> History:
     return _Reader(config, folder, Schema.of(config), as_of).read()
+
+
+def _counted_from_the_end(users: pa.Array, positions: pa.Array) -> pa.Array:
+    """Puts every user's last event at time 0, the one before at -1, and so on. A time split is then leave-one-out."""
+    events = pa.table({"row": np.arange(len(users)), "user": users, "position": positions})
+    steps = query(render("steps_from_the_end"), events=events)["steps"].to_numpy()
+    return timestamps(-steps * STEP)
 
 
 @dataclass
@@ -63,7 +75,7 @@ class _Reader:
 
     def __post_init__(self) -> None:
         present = now() if self.config.time_kind == "date" else NEVER
-        self.limit = present if self.as_of is None else self.as_of
+        self.limit = present if self.as_of is None or self.config.time_kind == "position" else self.as_of
 
     def read(self) -> History:
         config, spec = self.config, self.config.interactions
@@ -79,8 +91,13 @@ class _Reader:
         request_time = asked.typed(config.asking.time, config.time_kind, f"{asked.section}.time")
         ids = asked.typed(config.request_id, "id", "requests.id" if config.requests else "interactions.user")
         requests = pa.table({"time": request_time} | columns.request_columns(asked, config, ids, request_time))
+        acted_at = acted.typed(spec.time, config.time_kind, "interactions.time")
         item_id = acted.typed(spec.item, "id", "interactions.item")
         feedback = read_feedback(config, acted, asked, request_of)
+        if config.time_kind == "position":
+            request_time = acted_at = _counted_from_the_end(ids, acted_at)
+            requests = requests.set_column(0, "time", acted_at)
+            feedback |= {name: acted_at for name in feedback if name.endswith("_stamp")}
         requests, request_code = self._in_order(requests, ids, item_id, feedback)
 
         listed, profiles = self._read_profiles(config.items) if config.items else (acted, None)
@@ -88,7 +105,7 @@ class _Reader:
         rows = {
             "request": request_code[request_of],
             "item": codes(item_id, item_ids),
-            "time": pc.max_element_wise(acted.typed(spec.time, config.time_kind, ""), request_time.take(request_of)),
+            "time": pc.max_element_wise(acted_at, request_time.take(request_of)),
         }
         attributes = columns.attribute_columns(acted, self.schema.applicant_attributes, spec.attributes)
         interactions = merge_interactions(config, pa.table(rows | attributes | feedback), self.limit, self.notes)

@@ -65,6 +65,8 @@ def read_value(value: Any, context: Context, config: Config) -> pa.Array:
 
 
 def read_time(value: TimeLike, config: Config, label: str) -> int:
+    if config.time_kind == "position":
+        raise InputError(f"{label} needs times that all users share, and time_kind is position.")
     fix = f" Write it like {'2024-03-25 or 2024-03-25T14:30' if config.time_kind == 'date' else '120'}."
     moment = _parse_values(
         [str(value)], config.time_kind, Spelling(date_order=config.asking.source.date_order), label, fix
@@ -103,7 +105,7 @@ def read_requests(
         sheet.refuse_repeats(config.request_id, ids, "Each request needs one row and an id of its own.")
 
     time = np.full(len(sheet), default_time)
-    if sheet.has(asking.time):
+    if sheet.has(asking.time) and config.time_kind != "position":
         stated = times(sheet.typed(asking.time, config.time_kind, f"{section}.time"))
         time = np.where(stated == NEVER, time, stated)
     absent = _absent(
@@ -161,6 +163,8 @@ def read_candidates(
 
 def show_time(moment: int, config: Config) -> str:
     """The inverse of `read_time`."""
+    if config.time_kind == "position":
+        return "each user's last event"
     if config.time_kind == "date":
         return str(np.datetime64(moment, "us")).replace("T", " ").removesuffix(".000000")
     return f"{moment / STEP:.3f}".rstrip("0").rstrip(".")

@@ -12,7 +12,7 @@ from recsys.arrays import Ints, as_lists, floats, members, paired, unpaired, who
 from recsys.config import STEP, Kind, Source
 from recsys.database import query, render
 
-ValueKind = Kind | Literal["id", "integer", "flag", "outcome", "date", "step"]
+ValueKind = Kind | Literal["id", "integer", "flag", "outcome", "date", "step", "position"]
 
 MAX_MEMBERS = 1_000
 MAX_NUMBER = 1e24  # so that sums of them still fit the model's 32-bit floats
@@ -297,4 +297,5 @@ _PARSERS: dict[ValueKind, Callable[[pa.Array, Spelling], pa.Array]] = {
     "outcome": _by_distinct(_outcome),
     "date": _date,
     "step": _step,
+    "position": _step,
 }

@@ -1,0 +1,1 @@
+"""The towers in the product: from the history to their arrays, their fits over time, and their vectors in the store."""

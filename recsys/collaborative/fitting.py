@@ -1,0 +1,109 @@
+"""Fits towers at several moments, each on what was known by then, so that none has seen the rows that it scores."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from recsys.arrays import Ints, Mask, lottery
+from recsys.collaborative.archive import Archive
+from recsys.embeddings.data import Events, World
+from recsys.embeddings.towers import Shape, save_towers
+from recsys.embeddings.training import COOLING, Recipe, Trainer, choose_device
+from recsys.progress import stage
+
+MIN_EVENTS = 500
+"""With fewer, towers would give a ranker only noise."""
+
+_VALIDATION_SHARE = 0.08
+_VALIDATION_ROWS = 4_000
+_VALIDATION_EVENTS = 8_000
+_UNCHECKED_EPOCHS = 10
+# By default the epochs are capped so that one fit sees about this many events.
+_BUDGET_ALONE = 24_000_000
+_BUDGET_FOR_RANKER = 1_500_000
+
+
+@dataclass
+class Fitter:
+    """Writes each fit to `folder`, named by the time before which it knew everything."""
+
+    archive: Archive
+    folder: Path
+    epochs: float = _UNCHECKED_EPOCHS
+    _trainer: Trainer | None = field(default=None, repr=False)
+
+    def choose_epochs(self, as_of: int) -> None:
+        """A fit with early stopping on the latest events. It sets the number of epochs for the fits that follow."""
+        (events, time), world = self.archive.events(as_of), self.archive.world(as_of)
+        if not self._is_enough(events):
+            return None
+        config = self.archive.config
+        budget = _BUDGET_FOR_RANKER if config.ranker.enabled else _BUDGET_ALONE
+        most = config.embeddings.max_epochs or int(np.clip(budget // len(events), 2, 40))
+        self._trainer, held = self._new_trainer(events, world), self._validation(events, time)
+        self.epochs = min(most, _UNCHECKED_EPOCHS)
+        if held.sum() < 100 or held.all():
+            return self._finish(events, world, as_of, (1 + COOLING) * self.epochs)
+        with stage("Training the towers"):
+            self._trainer.learn_from(events[~held], world)
+            sample = np.flatnonzero(held)[:: held.sum() // _VALIDATION_EVENTS + 1]
+            self.epochs = self._trainer.hold_steady(most, events[sample])
+            return self._finish(events, world, as_of, COOLING * self.epochs)
+
+    def fit(self, moments: Iterable[int]) -> None:
+        for as_of in moments:
+            events, world = self.archive.events(as_of)[0], self.archive.world(as_of)
+            if self._is_enough(events):
+                self._trainer = self._new_trainer(events, world)
+                self._finish(events, world, as_of, (1 + COOLING) * self.epochs)
+
+    def carry_on(self, as_of: int) -> None:
+        """Trains the last fit further, now that more is known, which costs a third of starting again."""
+        if self._trainer is None:
+            return self.fit([as_of])
+        return self._finish(self.archive.events(as_of)[0], self.archive.world(as_of), as_of, COOLING * self.epochs)
+
+    def _is_enough(self, events: Events) -> bool:
+        return len(events) >= (MIN_EVENTS if self.archive.config.ranker.enabled else 1)
+
+    def _finish(self, events: Events, world: World, as_of: int, epochs: float) -> None:
+        assert self._trainer is not None
+        self._trainer.learn_from(events, world)
+        self._trainer.cool(max(epochs, 1))
+        self.folder.mkdir(parents=True, exist_ok=True)
+        save_towers(self._trainer.towers, self.folder / f"{as_of}.safetensors")
+
+    def _new_trainer(self, events: Events, world: World) -> Trainer:
+        config, lexicon = self.archive.config, self.archive.lexicon
+        settings = config.embeddings
+        shape = Shape(
+            users=len(lexicon.users) + 1,
+            items=len(lexicon.items) + 1,
+            context_tokens=len(lexicon.requests.tokens) + 1,
+            attribute_tokens=len(lexicon.profiles.tokens) + 1,
+            context_text=world.requests.text.shape[1],
+            attribute_text=world.items.text.shape[1],
+            dimensions=settings.dimensions,
+            window=0 if config.requests else settings.window,
+            layers=settings.layers,
+            dropout=_dropout(events) if settings.dropout is None else settings.dropout,
+            normalise=settings.normalise,
+        )
+        return Trainer(shape, Recipe(settings, config.exclude_seen, choose_device(config.device), config.seed))
+
+    def _validation(self, events: Events, time: Ints) -> Mask:
+        """The latest events, of a sample of the rows."""
+        config = self.archive.config
+        if config.requests:  # a request is held out whole
+            time = events.request
+        share = 1 if config.time_kind == "position" else 1 - _VALIDATION_SHARE
+        is_late = time >= np.quantile(time, share, method="higher")
+        rows = np.unique(events.row[is_late])
+        return is_late & np.isin(events.row, rows[np.argsort(lottery(rows, config.seed))[:_VALIDATION_ROWS]])
+
+
+def _dropout(events: Events) -> float:
+    """The fewer events an item has, the sooner its vector is overfitted."""
+    return float(np.interp(np.log10(len(events) / len(np.unique(events.item))), [1, 2.5], [0.5, 0.15]))

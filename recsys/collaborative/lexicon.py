@@ -1,0 +1,107 @@
+"""Which row of the towers' tables each user, item and token has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from recsys.arrays import Floats, Ints, codes, members, whole
+from recsys.config import Config, Features
+from recsys.embeddings import sentences
+from recsys.embeddings.data import Descriptions
+from recsys.features.keys import Vocabulary, key_names
+from recsys.schema import Attribute, Context, Schema
+
+MAX_TOKENS = 200_000
+_ATTRIBUTE_DETAIL = Features(bins=16, terms=16)
+
+
+@dataclass(frozen=True)
+class Describer:
+    """Turns requests or profiles into tokens: the same keys that the totals use, and the same for attributes."""
+
+    columns: Sequence[Context | Attribute]
+    vocabulary: Vocabulary
+    tokens: pa.Array
+    text_encoder: str | None
+
+    def found(self, table: pa.Table) -> tuple[Ints, pa.Array, Floats]:
+        """Each token's row, name and weight. The members of a set share one token's worth of variance."""
+        owners, names = [np.empty(0, int)], [pa.array([], pa.string())]
+        weights: list[Floats] = [np.empty(0)]
+        for column in self.columns:
+            owner, values = members(self.vocabulary.values(column, table))
+            owners.append(owner)
+            names.append(key_names(column, values))
+            weights.append(np.bincount(owner)[owner] ** -0.5)
+        return np.concatenate(owners), pa.concat_arrays(names), np.concatenate(weights)
+
+    def fitted(self, table: pa.Table) -> "Describer":
+        tally = pa.Table.from_struct_array(pc.value_counts(self.found(table)[1]))
+        commonest = tally.sort_by([("counts", "descending"), ("values", "ascending")])["values"][:MAX_TOKENS]
+        return Describer(self.columns, self.vocabulary, whole(commonest).sort(), self.text_encoder)
+
+    def describe(self, table: pa.Table) -> Descriptions:
+        owner, names, weight = self.found(table)
+        token, text = codes(names, self.tokens) + 1, None
+        if self.text_encoder and (texts := [table[each.column] for each in self.columns if each.kind == "text"]):
+            text = np.hstack([sentences.encode(self.text_encoder, each) for each in texts])
+        return Descriptions.of(len(table), owner[token > 0], token[token > 0], weight[token > 0], text)
+
+
+@dataclass(frozen=True)
+class Lexicon:
+    """It holds names rather than codes, since the towers outlive the release whose codes they were trained on."""
+
+    users: pa.Array
+    items: pa.Array
+    requests: Describer
+    profiles: Describer
+
+    @classmethod
+    def fit(
+        cls,
+        config: Config,
+        vocabulary: Vocabulary,
+        requests: pa.Table,
+        items: pa.Array,
+        profiles: pa.Table,
+        earlier_profiles: pa.Table,
+    ) -> "Lexicon":
+        schema, nothing = Schema.of(config), pa.array([], pa.string())
+        attributes = Vocabulary.fit(schema.item_attributes, earlier_profiles, _ATTRIBUTE_DETAIL)
+        asking, offering = _describers(config, vocabulary, attributes, nothing, nothing)
+        users = whole(requests[schema.user.column]).unique().drop_null().sort() if schema.user else nothing
+        return cls(users, items, asking.fitted(requests), offering.fitted(profiles))
+
+    def save(self, path: Path) -> None:
+        names = {
+            "users": self.users,
+            "items": self.items,
+            "requests": self.requests.tokens,
+            "profiles": self.profiles.tokens,
+        }
+        row = {name: pa.LargeListArray.from_arrays([0, len(values)], values) for name, values in names.items()}
+        pq.write_table(pa.table(row | {"attributes": [self.profiles.vocabulary.model_dump_json()]}), path)
+
+    @classmethod
+    def open(cls, path: Path, config: Config, vocabulary: Vocabulary) -> "Lexicon":
+        row = pq.read_table(path)
+        users, items, requests, profiles = (row[name][0].values for name in ("users", "items", "requests", "profiles"))
+        attributes = Vocabulary.model_validate_json(row["attributes"][0].as_py())
+        return cls(users, items, *_describers(config, vocabulary, attributes, requests, profiles))
+
+
+def _describers(
+    config: Config, contexts: Vocabulary, attributes: Vocabulary, context_tokens: pa.Array, attribute_tokens: pa.Array
+) -> tuple[Describer, Describer]:
+    schema, encoder = Schema.of(config), config.embeddings.text_encoder
+    described = [context for context in schema.contexts if context.kind not in ("overall", "user")]
+    return (
+        Describer(described, contexts, context_tokens, encoder),
+        Describer(schema.item_attributes, attributes, attribute_tokens, encoder),
+    )

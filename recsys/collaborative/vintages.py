@@ -1,0 +1,128 @@
+"""Vectors over time.
+
+A vintage is every item's and user's vector as of one moment, from the latest towers fitted by then. Different fits
+share no axes, so a query only ever meets the items of its own vintage.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from cachetools import LRUCache
+
+from recsys.arrays import Floats, Ints, codes, timestamps
+from recsys.collaborative.archive import Archive
+from recsys.collaborative.lexicon import Lexicon
+from recsys.embeddings import neighbours
+from recsys.embeddings.neighbours import Neighbours
+from recsys.embeddings.towers import Towers, open_towers
+from recsys.embeddings.vectors import item_vectors, query_vectors, user_vectors
+from recsys.store.releases import Release
+from recsys.store.vectors import ANYONE, StoredVectors, as_matrix
+
+_SAMPLE_QUERIES = 500
+
+
+def _moments(folder: Path, ending: str) -> Ints:
+    return np.array(sorted(int(path.stem) for path in folder.glob(f"*{ending}")), np.int64)
+
+
+def fit_times(folder: Path) -> Ints:
+    return _moments(folder / "models" / "towers", ".safetensors")
+
+
+def _towers_at(folder: Path, as_of: int) -> Path:
+    fits = fit_times(folder)
+    return folder / "models" / "towers" / f"{fits[fits <= as_of][-1]}.safetensors"
+
+
+def open_lexicon(release: Release) -> Lexicon:
+    manifest = release.manifest
+    return Lexicon.open(release.folder / "models" / "towers" / "lexicon.parquet", manifest.config, manifest.vocabulary)
+
+
+def write_vintages(archive: Archive, folder: Path, moments: Iterable[int]) -> None:
+    """Writes a vintage for each fit in `folder`, and for each of these moments that comes after one."""
+    fits = fit_times(folder)
+    moments = sorted({*fits.tolist(), *(moment for moment in moments if moment > fits[0])})
+    for as_of, until in zip(moments, [*moments[1:], None], strict=True):
+        towers, world, events = open_towers(_towers_at(folder, as_of)), archive.world(as_of), archive.events(as_of)[0]
+        items, on_offer = item_vectors(towers, world), np.flatnonzero(archive.profile_rows(as_of) >= 0)
+        users = np.unique(events.user[events.user < len(archive.user_names)])
+        states = user_vectors(towers, world, events, items, np.r_[users, -1])
+        names = pa.concat_arrays([archive.user_names.take(users), pa.array([ANYONE])])
+        _write(folder / "vectors" / "items", archive.history.item_ids.take(on_offer), items[on_offer], as_of, until)
+        _write(folder / "vectors" / "users", names, states, as_of, until)
+        if until is None and len(on_offer) > neighbours.EXACT_UP_TO:
+            recent = np.argsort(events.request, kind="stable")[-20 * _SAMPLE_QUERIES :: 20]
+            asking = user_vectors(towers, world, events, items, events.user[recent])
+            sample = query_vectors(towers, asking, world.requests[events.request[recent]])
+            Neighbours(items[on_offer]).indexed(sample).save_index(folder / "vectors" / f"{as_of}.faiss")
+
+
+def _write(folder: Path, ids: pa.Array, vectors: Floats, as_of: int, until: int | None) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    columns = {
+        "id_text": ids,
+        "embedding": pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1]).cast(pa.list_(pa.float32())),
+        "event_timestamp": timestamps(np.full(len(ids), as_of)),
+        "superseded_at": pa.repeat(pa.scalar(until, pa.timestamp("us")), len(ids)),
+    }
+    pq.write_table(pa.table(columns), folder / f"{as_of}.parquet", use_dictionary=False)
+
+
+@dataclass(frozen=True)
+class Vintage:
+    towers: Towers
+    neighbours: Neighbours
+    item: Ints  # the item of each of the neighbours' rows
+    row: Ints  # the row of each item, or -1; with a last entry for items that the catalogue does not have
+
+    def similarity(self, queries: Floats, item: Ints) -> Floats:
+        """NaN for an item with no vector. Not a matrix product, whose rounding would depend on the batch."""
+        row = self.row[np.minimum(item, len(self.row) - 1)]
+        scores = np.full(len(row), np.nan, np.float32)
+        scores[row >= 0] = np.einsum("pd,pd->p", queries[row >= 0], self.neighbours.vectors[row[row >= 0]])
+        return scores
+
+
+@dataclass(frozen=True)
+class Vintages:
+    """A folder's vintages, for the items of one catalogue."""
+
+    folder: Path
+    lexicon: Lexicon
+    item_ids: pa.Array
+    users: StoredVectors
+
+    @cached_property
+    def moments(self) -> Ints:
+        return _moments(self.folder / "vectors" / "items", ".parquet")
+
+    @cached_property
+    def _open(self) -> LRUCache[int, Vintage]:
+        return LRUCache(3)
+
+    def __getitem__(self, moment: int) -> Vintage:
+        if (vintage := self._open.get(moment)) is None:
+            stored = pq.read_table(self.folder / "vectors" / "items" / f"{moment}.parquet")
+            towers, item = (
+                open_towers(_towers_at(self.folder, moment), for_queries=True),
+                codes(stored["id_text"], self.item_ids),
+            )
+            row = np.full(len(self.item_ids) + 1, -1)
+            row[item] = np.arange(len(item))
+            found = Neighbours(as_matrix(stored["embedding"], towers.shape.dimensions))
+            vintage = self._open[moment] = Vintage(
+                towers, found.with_index(self.folder / "vectors" / f"{moment}.faiss"), item, row
+            )
+        return vintage
+
+    def queries(self, moment: int, requests: pa.Table, users: pa.Array) -> Floats:
+        """Shape (requests, dimensions)."""
+        states, described = self.users.read(users, moment), self.lexicon.requests.describe(requests)
+        return query_vectors(self[moment].towers, states, described).astype(np.float32)

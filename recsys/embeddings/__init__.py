@@ -1,0 +1,1 @@
+"""Two-tower embeddings. Arrays in and out: nothing here needs Feast or DuckDB."""
