@@ -71,7 +71,7 @@ def _refresh_vectors(live: Release, release: Release, history: History) -> None:
     shutil.copytree(live.folder / "models" / "towers", release.folder / "models" / "towers")
     manifest = release.manifest
     archive = Archive(manifest.config, history, open_lexicon(release), manifest.decay.long)
-    write_vintages(archive, release.folder, [history.cutoff])
+    write_vintages(archive, release.folder, history.cutoff)
 
 
 def _read(project: Project, as_of: TimeLike | None) -> History:

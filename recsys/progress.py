@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 log = logging.getLogger("recsys")
 
@@ -16,6 +17,21 @@ def stage(title: str) -> Iterator[None]:
     log.info("%s: %.1f s", title, time.perf_counter() - start)
 
 
+_span: ContextVar[tuple[float, float]] = ContextVar("span", default=(0, 1))
+
+
+@contextmanager
+def part(start: float, end: float) -> Iterator[None]:
+    """Work that is only this part of the running stage."""
+    token = _span.set((start, end))
+    try:
+        yield
+    finally:
+        _span.reset(token)
+
+
 def advance(done: float) -> None:
-    """How far through the running stage we are, from 0 to 1."""
+    """How far through its work the caller is, from 0 to 1."""
+    start, end = _span.get()
+    done = start + done * (end - start)
     log.debug("%.0f%%", 100 * done, extra={"done": done})

@@ -1,6 +1,6 @@
 """Fits towers at several moments, each on what was known by then, so that none has seen the rows that it scores."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from recsys.collaborative.archive import Archive
 from recsys.embeddings.data import Events, World
 from recsys.embeddings.towers import Shape, save_towers
 from recsys.embeddings.training import COOLING, Recipe, Trainer, choose_device
-from recsys.progress import stage
+from recsys.progress import part, stage
 
 MIN_EVENTS = 500
 """With fewer, towers would give a ranker only noise."""
@@ -22,7 +22,7 @@ _VALIDATION_EVENTS = 8_000
 _UNCHECKED_EPOCHS = 10
 # By default the epochs are capped so that one fit sees about this many events.
 _BUDGET_ALONE = 24_000_000
-_BUDGET_FOR_RANKER = 1_500_000
+_BUDGET_FOR_RANKER = 1_000_000
 
 
 @dataclass
@@ -52,12 +52,13 @@ class Fitter:
             self.epochs = self._trainer.hold_steady(most, events[sample])
             return self._finish(events, world, as_of, COOLING * self.epochs)
 
-    def fit(self, moments: Iterable[int]) -> None:
-        for as_of in moments:
+    def fit(self, moments: Sequence[int]) -> None:
+        for done, as_of in enumerate(moments):
             events, world = self.archive.events(as_of)[0], self.archive.world(as_of)
             if self._is_enough(events):
                 self._trainer = self._new_trainer(events, world)
-                self._finish(events, world, as_of, (1 + COOLING) * self.epochs)
+                with part(done / len(moments), (done + 1) / len(moments)):
+                    self._finish(events, world, as_of, (1 + COOLING) * self.epochs)
 
     def carry_on(self, as_of: int) -> None:
         """Trains the last fit further, now that more is known, which costs a third of starting again."""

@@ -4,7 +4,6 @@ A vintage is every item's and user's vector as of one moment, from the latest to
 share no axes, so a query only ever meets the items of its own vintage.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -45,10 +44,9 @@ def open_lexicon(release: Release) -> Lexicon:
     return Lexicon.open(release.folder / "models" / "towers" / "lexicon.parquet", manifest.config, manifest.vocabulary)
 
 
-def write_vintages(archive: Archive, folder: Path, moments: Iterable[int]) -> None:
-    """Writes a vintage for each fit in `folder`, and for each of these moments that comes after one."""
-    fits = fit_times(folder)
-    moments = sorted({*fits.tolist(), *(moment for moment in moments if moment > fits[0])})
+def write_vintages(archive: Archive, folder: Path, *later: int) -> None:
+    """Writes a vintage for each fit in `folder`, and for these later moments."""
+    moments = sorted({*fit_times(folder).tolist(), *later})
     for as_of, until in zip(moments, [*moments[1:], None], strict=True):
         towers, world, events = open_towers(_towers_at(folder, as_of)), archive.world(as_of), archive.events(as_of)[0]
         items, on_offer = item_vectors(towers, world), np.flatnonzero(archive.profile_rows(as_of) >= 0)

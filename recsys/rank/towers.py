@@ -14,8 +14,6 @@ from recsys.store.releases import Workdir
 from recsys.store.repository import define_vectors
 from recsys.tables.history import History
 
-WINDOWS_A_FIT = 3
-
 
 @dataclass
 class TowerSchedule:
@@ -24,16 +22,17 @@ class TowerSchedule:
     epochs: float = 0
 
     def for_release(self, matcher: Matcher, folder: Path) -> Matcher:
-        """The matcher with the release's vectors, unless the history is too short for any."""
+        """The matcher with the release's vectors, unless the history is too short for any.
+
+        Each window gets towers of its own. With staler ones, the ranker learns to trust them too little.
+        """
         timeline, fitter = self.timeline, self._fitter(matcher, self.timeline.history, folder)
         starts, cutoff = [window.start for window in timeline.windows], timeline.history.cutoff
         if timeline.config.ranker.enabled:
-            earlier = [start for start in starts if start < timeline.test_start] or [timeline.test_start]
-            fitter.choose_epochs(earlier[-1])
-            with stage("Training the towers at other moments"):
-                fitter.fit(
-                    sorted({*earlier[::-WINDOWS_A_FIT][1:], earlier[0], timeline.test_start, cutoff} - {earlier[-1]})
-                )
+            tuned_at = max((start for start in starts if start < timeline.test_start), default=timeline.test_start)
+            fitter.choose_epochs(tuned_at)
+            with stage("Training the towers at each snapshot"):
+                fitter.fit([moment for moment in (*starts, cutoff) if moment != tuned_at])
         else:
             fitter.choose_epochs(timeline.test_start)
             with stage("Training the towers on all data"):
@@ -42,9 +41,9 @@ class TowerSchedule:
         return self._with_vintages(matcher, fitter, folder)
 
     def without_users(self, matcher: Matcher, history: History, folder: Path) -> Matcher:
-        """The same for a history from which some users were removed."""
+        """The same for a history from which some users were removed, with half as many fits."""
         fitter = replace(self._fitter(matcher, history, folder), epochs=self.epochs)
-        fitter.fit(window.start for window in self.timeline.windows[::WINDOWS_A_FIT])
+        fitter.fit([window.start for window in self.timeline.windows[::2]])
         return self._with_vintages(matcher, fitter, folder)
 
     def _fitter(self, matcher: Matcher, history: History, folder: Path) -> Fitter:
@@ -57,12 +56,9 @@ class TowerSchedule:
     def _with_vintages(self, matcher: Matcher, fitter: Fitter, folder: Path) -> Matcher:
         if not len(fit_times(folder)):
             return replace(matcher, vintages=None)
-        config, archive = self.timeline.config, fitter.archive
-        changes_between_fits = config.ranker.enabled and (
-            config.requests is None or bool(config.items and config.items.time)
-        )
+        archive = fitter.archive
         with stage("Computing vectors"):
-            write_vintages(archive, folder, [window.start for window in self.timeline.windows if changes_between_fits])
+            write_vintages(archive, folder)
         archive.lexicon.save(fitter.folder / "lexicon.parquet")
         users = define_vectors(self.workdir, folder, matcher.schema)
         return replace(matcher, vintages=Vintages(folder, archive.lexicon, archive.history.item_ids, users))
