@@ -143,6 +143,7 @@ def _require_same_features(live: Release, config: Config) -> None:
             "features": config.features,
             "embeddings": config.embeddings,
             "ranker": config.ranker.enabled,
+            "exclude_seen": config.exclude_seen,
         }
 
     trained = features(live.manifest.config)

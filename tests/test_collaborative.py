@@ -178,3 +178,14 @@ def test_a_pretrained_encoder_understands_words_that_the_history_never_had(tmp_p
 def test_mistakes(tmp_path, change, message):
     with pytest.raises(recsys.InputError, match=message):
         recsys.run(sequences(tmp_path) | change)
+
+
+def test_an_item_with_no_vector_is_still_served_but_last(tmp_path):
+    config = sequences(tmp_path)
+    recsys.run(config)
+    newcomer = pd.DataFrame({"user": [1, 2], "item": 99, "position": 500})
+    config["interactions"]["source"] = pd.concat([config["interactions"]["source"], newcomer])
+    recsys.materialize(config)
+    assert recsys.load(config).recommend({"user": 0}, top=100).item.tolist()[50:] == [99]
+    with pytest.raises(recsys.InputError, match="changed in exclude_seen"):
+        recsys.materialize(config | {"exclude_seen": False})

@@ -37,7 +37,7 @@ def error_of(config):
     [
         "\ufeff" + JOBS.replace("\n", "\r\n"),
         JOBS.replace(",", "\t"),
-        "Jobs, as exported\n\n" + JOBS + ",,,\n\n",
+        "Jobs, as exported\n\n" + JOBS + ",,,\n  \n\n",
         JOBS.replace("job,posted,work", " Job ,POSTED,Work"),
         "job;posted;work;budget\n2;13.01.2024;café ;1.200,00\n1;01.01.2024;photo;100,5\n",
         'job,note,posted,work,budget\n1.0,"a\n""b""",2024-01-01,Photo,$100.50\n2.0,,2024-01-13,Café,"$1,200.00"',

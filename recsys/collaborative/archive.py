@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from recsys.arrays import Ints, codes, lottery, paired, times, whole
+from recsys.arrays import Ints, codes, lottery, paired, times
 from recsys.collaborative.lexicon import Lexicon
 from recsys.config import Config
 from recsys.embeddings.data import Descriptions, Events, World
@@ -34,20 +34,16 @@ class Archive:
         return Catalogue(self.history.item_ids, self.history.profiles)
 
     @cached_property
-    def _named_users(self) -> pa.Array:
-        requests, user = self.history.requests, self.schema.user
-        return whole(requests[user.column]) if user else pa.nulls(len(requests), pa.string())
+    def _users(self) -> tuple[pa.Array, Ints]:
+        return self.history.users(self.schema)
 
-    @cached_property
+    @property
     def user_names(self) -> pa.Array:
-        return self._named_users.unique().drop_null().sort()
+        return self._users[0]
 
-    @cached_property
+    @property
     def user_of_request(self) -> Ints:
-        """A place in `user_names` or, for a request with no user, a number of its own beyond them."""
-        user = codes(self._named_users, self.user_names).copy()
-        user[user < 0] = len(self.user_names) + np.arange(np.count_nonzero(user < 0))
-        return user
+        return self._users[1]
 
     @cached_property
     def _descriptions(self) -> tuple[Descriptions, Descriptions]:

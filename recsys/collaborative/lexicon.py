@@ -27,7 +27,7 @@ class Describer:
     columns: Sequence[Context | Attribute]
     vocabulary: Vocabulary
     tokens: pa.Array
-    text_encoder: str | None
+    config: Config
 
     def found(self, table: pa.Table) -> tuple[Ints, pa.Array, Floats]:
         """Each token's row, name and weight. The members of a set share one token's worth of variance."""
@@ -43,13 +43,14 @@ class Describer:
     def fitted(self, table: pa.Table) -> "Describer":
         tally = pa.Table.from_struct_array(pc.value_counts(self.found(table)[1]))
         commonest = tally.sort_by([("counts", "descending"), ("values", "ascending")])["values"][:MAX_TOKENS]
-        return Describer(self.columns, self.vocabulary, whole(commonest).sort(), self.text_encoder)
+        return Describer(self.columns, self.vocabulary, whole(commonest).sort(), self.config)
 
     def describe(self, table: pa.Table) -> Descriptions:
         owner, names, weight = self.found(table)
         token, text = codes(names, self.tokens) + 1, None
-        if self.text_encoder and (texts := [table[each.column] for each in self.columns if each.kind == "text"]):
-            text = np.hstack([sentences.encode(self.text_encoder, each) for each in texts])
+        encoder = self.config.embeddings.text_encoder
+        if encoder and (texts := [table[each.column] for each in self.columns if each.kind == "text"]):
+            text = np.hstack([sentences.encode(encoder, self.config.device, each) for each in texts])
         return Descriptions.of(len(table), owner[token > 0], token[token > 0], weight[token > 0], text)
 
 
@@ -99,9 +100,9 @@ class Lexicon:
 def _describers(
     config: Config, contexts: Vocabulary, attributes: Vocabulary, context_tokens: pa.Array, attribute_tokens: pa.Array
 ) -> tuple[Describer, Describer]:
-    schema, encoder = Schema.of(config), config.embeddings.text_encoder
+    schema = Schema.of(config)
     described = [context for context in schema.contexts if context.kind not in ("overall", "user")]
     return (
-        Describer(described, contexts, context_tokens, encoder),
-        Describer(schema.item_attributes, attributes, attribute_tokens, encoder),
+        Describer(described, contexts, context_tokens, config),
+        Describer(schema.item_attributes, attributes, attribute_tokens, config),
     )

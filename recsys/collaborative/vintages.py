@@ -49,7 +49,8 @@ def write_vintages(archive: Archive, folder: Path, *later: int) -> None:
     moments = sorted({*fit_times(folder).tolist(), *later})
     for as_of, until in zip(moments, [*moments[1:], None], strict=True):
         towers, world, events = open_towers(_towers_at(folder, as_of)), archive.world(as_of), archive.events(as_of)[0]
-        items, on_offer = item_vectors(towers, world), np.flatnonzero(archive.profile_rows(as_of) >= 0)
+        items = item_vectors(towers, world)  # zero for an item with neither a trained id nor a known attribute
+        on_offer = np.flatnonzero((archive.profile_rows(as_of) >= 0) & items.any(axis=1))
         users = np.unique(events.user[events.user < len(archive.user_names)])
         states = user_vectors(towers, world, events, items, np.r_[users, -1])
         names = pa.concat_arrays([archive.user_names.take(users), pa.array([ANYONE])])

@@ -11,7 +11,7 @@ from recsys.errors import InputError
 
 
 @cache
-def encoder(name: str) -> Any:
+def encoder(name: str, device: str) -> Any:
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError:
@@ -19,15 +19,15 @@ def encoder(name: str) -> Any:
             "embeddings.text_encoder needs the text extra. In the checkout: pip install '.[text]'"
         ) from None
     try:
-        return SentenceTransformer(name)
+        return SentenceTransformer(name, device="cpu" if device == "cpu" else None)
     except (OSError, ValueError) as error:
         raise InputError(f'embeddings.text_encoder: cannot load "{name}": {str(error).splitlines()[0]}') from None
 
 
-def encode(name: str, texts: pa.Array | pa.ChunkedArray) -> Floats:
+def encode(name: str, device: str, texts: pa.Array | pa.ChunkedArray) -> Floats:
     """Unit vectors, and zeros for no text. Shape (texts, the encoder's dimensions)."""
     encoded = whole(texts).dictionary_encode()
-    vectors = encoder(name).encode(
+    vectors = encoder(name, device).encode(
         [*encoded.dictionary.to_pylist(), ""], normalize_embeddings=True, show_progress_bar=False
     )
     vectors[-1] = 0

@@ -23,7 +23,7 @@ from recsys.progress import advance
 
 WARM_UP_STEPS = 30
 WEIGHT_DECAY = 0.15
-PATIENCE = 3
+PATIENCE = 5
 COOLING = 0.5
 """The epochs at a falling rate, as a share of those at the steady one."""
 

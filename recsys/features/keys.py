@@ -163,6 +163,10 @@ class Pairs:
         pairs = cls(np.concatenate([part.request for part in parts]), np.concatenate([part.item for part in parts]))
         return pairs[np.argsort(pairs.request, kind="stable")]
 
+    def followed_by(self, more: "Pairs") -> "Pairs":
+        """With those of `more` that are not here yet."""
+        return Pairs.joined([self, more[~np.isin(more.codes, self.codes)]])
+
     @property
     def codes(self) -> Ints:
         return paired(self.request, self.item)

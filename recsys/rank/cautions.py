@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from recsys.collaborative.fitting import MIN_EVENTS
 from recsys.errors import count
 from recsys.evaluation.report import MODEL, Split
 from recsys.rank.lists import MIN_LISTS, ListMaker
@@ -24,6 +25,8 @@ def cautions(maker: ListMaker, ranker: Ranker, splits: Mapping[str, Split]) -> l
         notes.append(f"{count(unlabelled, 'request')} with no known success gave no training list.")
     if config.embeddings.enabled and maker.matcher.vintages is None:
         notes.append("There are too few interactions to learn embeddings from.")
+    elif not config.ranker.enabled and len(timeline.history.interactions) < MIN_EVENTS:
+        notes.append(f"With fewer than {MIN_EVENTS} interactions, the embeddings are mostly noise.")
     if ranker.method != "collaborative only" and ranker.model is None:
         notes.append(
             f"There are fewer than {MIN_LISTS} lists to learn from, so no ranker was trained. "

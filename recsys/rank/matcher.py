@@ -18,6 +18,7 @@ from recsys.features.keys import Batch, Pairs, Vocabulary
 from recsys.features.matrix import Columns, history_matrix
 from recsys.features.totals import Measures, TotalsReader
 from recsys.learning.boosting import BoostedRanker
+from recsys.progress import log
 from recsys.rank.criteria import Criteria, Rule
 from recsys.rank.nearby import TOWER_COLUMNS, Nearby
 from recsys.rank.retrieval import retrieve
@@ -25,7 +26,7 @@ from recsys.schema import Schema
 
 Method = Literal["blend", "context only", "collaborative only"]
 
-NO_VECTOR_SCORE = -1_000.0
+NO_VECTOR_SCORE = -100.0
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,11 @@ class Asked(Criteria):
             return self.retrieved
         nearest = self.nearby.nearest(self.most // 2 if method == "blend" else self.most)
         if method == "blend":
-            return Pairs.joined([self.retrieved, nearest[~np.isin(nearest.codes, self.retrieved.codes)]])
-        if self.nearby.has_vectors.all():
+            return self.retrieved.followed_by(nearest)
+        if len(nearest) == self.most * len(self.batch):
             return nearest
-        return Pairs.joined([nearest, self.retrieved[~self.nearby.has_vectors[self.retrieved.request]]])
+        filled = nearest.followed_by(self.retrieved)  # with items that have no vector
+        return filled[places(filled.request) < self.most]
 
 
 @dataclass(frozen=True)
@@ -111,9 +113,12 @@ class Matcher:
         if not len(pairs):
             return np.empty(0, np.float32)
         if ranker.method == "collaborative only" and asked.nearby:
-            scores = np.nan_to_num(asked.nearby.similarity(pairs), nan=NO_VECTOR_SCORE)
-            too_early = ~asked.nearby.has_vectors[pairs.request]  # every fit of the towers knows what came after
-            scores[too_early] = self.scores(asked, pairs[too_early], Ranker("context only"))
+            scores = asked.nearby.similarity(pairs)
+            unknown = np.isnan(scores)  # these go by activity, and last among items that have a vector
+            behind = NO_VECTOR_SCORE * asked.nearby.has_vectors[pairs.request[unknown]]
+            scores[unknown] = self.scores(asked, pairs[unknown], Ranker("context only")) + behind
+            if not asked.nearby.has_vectors.all():
+                log.warning("Requests from before the first fit of the towers were ranked by recent activity.")
             return scores
         matrix = self.matrix(asked, pairs, with_towers=ranker.method == "blend")
         return ranker.model.predict(matrix.values) if ranker.model else activity(matrix)

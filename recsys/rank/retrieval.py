@@ -23,7 +23,7 @@ def retrieve(criteria: Criteria, most: int) -> Pairs:
         found = Pairs.joined([found[~np.isin(found.request, short)], _by_share(criteria, short, None, most)])
     if len(short := _short(found, everyone, most)):  # only items with no history are left
         rest = first_allowed(criteria, short, criteria.catalogue.listed, most)
-        found = Pairs.joined([found, rest[~np.isin(rest.codes, found.codes)]])
+        found = found.followed_by(rest)
         found = found[places(found.request) < most]
     return found
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from recsys.arrays import NEVER, Ints, Mask, codes, find, lottery, times, whole
+from recsys.arrays import NEVER, Ints, Mask, find, lottery, times
 from recsys.config import Config
 from recsys.features.keys import Pairs
 from recsys.schema import Schema
@@ -84,12 +84,7 @@ class Timeline:
     @cached_property
     def user(self) -> Ints:
         """A code for each request's user. A request without one is a user to itself."""
-        own = len(self.request_times) + np.arange(len(self.request_times))
-        if self.schema.user is None:
-            return own
-        users = whole(self.history.requests[self.schema.user.column])
-        code = codes(users, users.unique().sort())
-        return np.where(code >= 0, code, own)
+        return self.history.users(self.schema)[1]
 
     def _time_at(self, shares: np.ndarray) -> list[int]:
         """The times before which these shares of the successful requests came."""

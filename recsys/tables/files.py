@@ -2,12 +2,11 @@
 
 import csv
 import re
-import shutil
 import tempfile
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +33,7 @@ class RawTable:
 
 def fold(name: str) -> str:
     """The form in which column names are compared."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
 
 
 def read(source: Source, folder: Path, wanted: Collection[str], encoding_option: str) -> RawTable:
@@ -87,8 +86,7 @@ def _read_text(path: Path, encoding: str, wanted: Collection[str]) -> RawTable:
         if not chosen:
             return RawTable(header, pa.table({}))
         # DuckDB gets the rows alone, in UTF-8 and with one kind of line ending.
-        body.writelines(lines[lines_above:])
-        shutil.copyfileobj(text, body)
+        body.writelines("\n" if line.isspace() else line for line in chain(lines[lines_above:], text))
         body.flush()
         sql = render(
             "read_csv", path=body.name, delimiter=delimiter, width=len(header), chosen=chosen, row_bytes=MAX_ROW_BYTES

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.arrays import NEVER, Ints, Mask, codes, floats, times, timestamps
+from recsys.arrays import NEVER, Ints, Mask, codes, floats, times, timestamps, whole
 from recsys.config import STEP, Column, Config, Items, Table
 from recsys.database import query, render
 from recsys.errors import InputError, count
@@ -43,6 +43,14 @@ class History:
     def without_requests(self, hidden: Mask) -> "History":
         """The history as if these requests had drawn no interactions."""
         return replace(self, interactions=self.interactions.filter(~hidden[self.interactions["request"].to_numpy()]))
+
+    def users(self, schema: Schema) -> tuple[pa.Array, Ints]:
+        """The users' names, and each request's place among them. One with no user has a number of its own beyond."""
+        named = whole(self.requests[schema.user.column]) if schema.user else pa.nulls(len(self.requests), pa.string())
+        names = named.unique().drop_null().sort()
+        user = codes(named, names).copy()
+        user[user < 0] = len(names) + np.arange(np.count_nonzero(user < 0))
+        return names, user
 
     def succeeded_at(self, feedback: str) -> Ints:
         """When each interaction's feedback was known to be above zero, or NEVER."""
