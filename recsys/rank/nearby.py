@@ -63,29 +63,39 @@ class Nearby:
         return np.concatenate([np.empty(0, np.float32), *parts])
 
     @cached_property
+    def _standing_criteria(self) -> Criteria:
+        """Without a caller's exclusions, so that those change no other item's rank or score."""
+        return replace(self.criteria, excluded=None)
+
+    @cached_property
     def _nearest(self) -> tuple[Pairs, Floats]:
-        """Best first. A caller's exclusions are not applied, so that they change no other item's score."""
+        """Best first, with their similarities."""
         extra = 0 if self.criteria.excluded is None else len(self.criteria.excluded)
-        criteria, most = replace(self.criteria, excluded=None), max(self.most + extra, RANKED)
-        found: list[tuple[Ints, Ints, Floats]] = [(np.empty(0, int), np.empty(0, int), np.empty(0, np.float32))]
+        most = max(self.most + extra, RANKED)
+        found = [Pairs(np.empty(0, int), np.empty(0, int))]
         for moment, rows in self._each_vintage():
-            vintage, width = self.vintages[moment], most + most // 4
+            width = most + most // 4
             while len(rows):  # the search widens for the requests that the criteria leave short
-                short = []
-                for run in slices(len(rows), max(_PAIRS_AT_ONCE // width, 1)):
-                    near = vintage.neighbours.search(self._queries[rows[run]], width)
-                    owner, row = np.nonzero(near >= 0)[0], near[near >= 0]
-                    allowed = criteria.allow(Pairs(rows[run][owner], vintage.item[row]))
-                    is_done = (np.bincount(owner[allowed], minlength=len(near)) >= most) | (width >= len(vintage.item))
-                    owner, item = owner[allowed & is_done[owner]], vintage.item[row[allowed & is_done[owner]]]
-                    scores = self._similarity(vintage, Pairs(rows[run][owner], item))
-                    owner, item, scores = best_in_lists(owner, item, scores, len(near), most)
-                    found.append((rows[run][owner], item, scores))
-                    short.append(rows[run][~is_done])
+                runs = slices(len(rows), max(_PAIRS_AT_ONCE // width, 1))
+                lists, short = zip(
+                    *(self._search(self.vintages[moment], rows[run], width, most) for run in runs), strict=True
+                )
+                found += lists
                 rows, width = np.concatenate(short), 4 * width
-        request, item, scores = (np.concatenate(column) for column in zip(*found, strict=True))
-        order = np.argsort(request, kind="stable")
-        return Pairs(request, item)[order], scores[order]
+        nearest = Pairs.joined(found)
+        return nearest, self.similarity(nearest)
+
+    def _search(self, vintage: Vintage, rows: Ints, width: int, most: int) -> tuple[Pairs, Ints]:
+        """The lists that the `width` nearest items can fill, and the requests whose lists they cannot."""
+        near = vintage.neighbours.search(self._queries[rows], width)
+        owner, item = np.nonzero(near >= 0)[0], vintage.item[near[near >= 0]]
+        allowed = self._standing_criteria.allow(Pairs(rows[owner], item))
+        is_done = (np.bincount(owner[allowed], minlength=len(rows)) >= most) | (width >= len(vintage.item))
+        owner, item = owner[allowed & is_done[owner]], item[allowed & is_done[owner]]
+        owner, item, _ = best_in_lists(
+            owner, item, self._similarity(vintage, Pairs(rows[owner], item)), len(rows), most
+        )
+        return Pairs(rows[owner], item), rows[~is_done]
 
     def nearest(self, most: int) -> Pairs:
         pairs = self._nearest[0]

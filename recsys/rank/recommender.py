@@ -64,16 +64,12 @@ class Recommender:
         exclude: Sequence[Any] = (),
     ) -> pd.DataFrame:
         """The best `top` items for one request, which needs no id. A candidate is an id, or a mapping with `id`."""
-        config, item = self._config, self._config.interactions.item
+        item = self._config.interactions.item
         frame = request if isinstance(request, pd.DataFrame) else pd.DataFrame([dict(request)])
         if len(frame) != 1:
             raise InputError(f"recommend takes one request, but got {len(frame):,}. Use score for a table of them.")
         new = self._read(frame, needs_id=False)
-        supplied = (
-            None
-            if candidates is None
-            else read_candidates(_as_frame(candidates, item), config, self._release.manifest.habits, None)
-        )
+        supplied = None if candidates is None else self._read_candidates(_as_frame(candidates, item), None)
         return next(self._chunks(new, top, supplied, read_ids(exclude, "exclude"))).remove_column(0).to_pandas()
 
     def stream(
@@ -81,11 +77,7 @@ class Recommender:
     ) -> Iterator[pa.Table]:
         """What `score` gives, as one Arrow table after another, in the order of the requests."""
         new = self._read(requests, encoding=encoding)
-        supplied = (
-            None
-            if candidates is None
-            else read_candidates(candidates, self._config, self._release.manifest.habits, new, encoding)
-        )
+        supplied = None if candidates is None else self._read_candidates(candidates, new, encoding)
         return self._chunks(new, top, supplied, pa.array([], pa.string()))
 
     def lookup(self, item: Any, context: Mapping[str, Any] | None = None) -> dict[str, dict[str, Any]]:
@@ -110,6 +102,9 @@ class Recommender:
         manifest = self._release.manifest
         present = max(now(), manifest.cutoff) if self._config.time_kind == "date" else manifest.cutoff
         return read_requests(requests, self._config, manifest.habits, present, encoding, needs_id)
+
+    def _read_candidates(self, candidates: TableLike, new: NewRequests | None, encoding: str = "utf-8") -> Supplied:
+        return read_candidates(candidates, self._config, self._release.manifest.habits, new, encoding)
 
     def _chunks(self, new: NewRequests, top: int, supplied: Supplied | None, exclude: pa.Array) -> Iterator[pa.Table]:
         if not isinstance(top, int | np.integer) or not 1 <= top <= MAX_TOP:
