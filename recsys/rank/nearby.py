@@ -92,10 +92,9 @@ class Nearby:
         allowed = self._standing_criteria.allow(Pairs(rows[owner], item))
         is_done = (np.bincount(owner[allowed], minlength=len(rows)) >= most) | (width >= len(vintage.item))
         owner, item = owner[allowed & is_done[owner]], item[allowed & is_done[owner]]
-        owner, item, _ = best_in_lists(
-            owner, item, self._similarity(vintage, Pairs(rows[owner], item)), len(rows), most
-        )
-        return Pairs(rows[owner], item), rows[~is_done]
+        scores = self._similarity(vintage, Pairs(rows[owner], item))
+        best = Pairs(*best_in_lists(owner, item, scores, len(rows), most)[:2])
+        return Pairs(rows[best.request], best.item), rows[~is_done]
 
     def nearest(self, most: int) -> Pairs:
         pairs = self._nearest[0]
