@@ -26,7 +26,7 @@ def milliseconds(neighbours: Neighbours, queries: np.ndarray) -> tuple[float, fl
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--items", type=int, nargs="+", default=[10_000, 30_000, 100_000, 1_000_000])
+    parser.add_argument("--items", type=int, nargs="+", default=[10_000, 30_000, 100_000, 300_000])
     random = np.random.default_rng(0)
     centres = random.normal(size=(200, DIMENSIONS))
     print("Milliseconds a query, singly / in a batch\n    items          exact        indexed  Ratio  recall  building")
