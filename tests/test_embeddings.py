@@ -118,10 +118,10 @@ def test_the_towers_learn_what_comes_next(normalise, negatives):
 
 def test_early_stopping_goes_back_to_the_best_epoch(monkeypatch):
     events, last = counting()
-    trainer, figures, states = trainer_for(events), iter([0.1, 0.3, 0.2, 0.2, 0.1]), []
+    trainer, figures, states = trainer_for(events), iter([0.1, 0.3, *[0.2] * 20]), []
     monkeypatch.setattr(trainer, "figure", lambda _: states.append(trainer.towers.anyone.clone()) or next(figures))
     assert trainer.hold_steady(40, last) == 2
-    assert len(states) == 5 and torch.equal(trainer.towers.anyone, states[1])
+    assert len(states) == 7 and torch.equal(trainer.towers.anyone, states[1])
 
 
 def test_an_item_with_no_history_takes_after_its_attributes():
