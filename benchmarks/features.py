@@ -16,7 +16,8 @@ from recsys.features.catalogue import Catalogue
 from recsys.features.definition import defined_totals
 from recsys.features.gather import Cells
 from recsys.features.keys import Batch, Pairs, Vocabulary
-from recsys.features.totals import Decay, Measures, write_totals
+from recsys.features.measures import Decay, RankMeasures
+from recsys.features.totals import write_totals
 from recsys.project import Project
 from recsys.rank.matcher import Matcher
 from recsys.rank.retrieval import retrieve
@@ -49,7 +50,7 @@ def measure(project: Project, sample: int) -> None:
     timeline = Timeline(config, history)
     schema, vocabulary = timeline.schema, Vocabulary.fit(timeline.schema.given, history.requests, config.features)
     decay = Decay.fit(times(history.requests["time"]), history.cutoff, config.features)
-    measures = Measures(schema.feedback, decay.centred(int(timeline.request_times[0]), history.cutoff))
+    measures = RankMeasures(schema.feedback, decay.centred(int(timeline.request_times[0]), history.cutoff))
     matcher = Matcher(
         config, vocabulary, measures, fit_encodings(timeline), Catalogue(history.item_ids, history.profiles)
     )
@@ -67,7 +68,7 @@ def measure(project: Project, sample: int) -> None:
             )
             batch = Batch.of(schema, vocabulary, history.requests.take(drawn.request), as_of[drawn.request])
             cells = Cells.read(reader, batch, Pairs(np.arange(size), drawn.item), len(schema.contexts))
-            np.testing.assert_allclose(cells.by_context(measures), expected, rtol=1e-5, atol=1e-6)
+            np.testing.assert_allclose(cells.by_context(), expected, rtol=1e-5, atol=1e-6)
             return seconds
 
         few, many = case_seconds(sample // 10), case_seconds(sample)

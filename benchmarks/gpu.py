@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from benchmarks.common import print_ratio, timed
-from recsys.config import Embeddings, Ranker
+from recsys.config import Embeddings, RankerSettings
 from recsys.embeddings.data import Descriptions, Events, World
 from recsys.embeddings.towers import Shape
 from recsys.embeddings.training import Recipe, Trainer
@@ -69,7 +69,7 @@ def ranker(rows: int) -> Trial:
     parts, test = [_lists(random, rows // 10) for _ in range(10)], _lists(random, min(rows, 1_000_000))
 
     def trial(device: str) -> tuple[float, float]:
-        model, seconds = timed(lambda: fit_ranker(parts, [], TREES, Ranker(), device, 0))
+        model, seconds = timed(lambda: fit_ranker(parts, [], TREES, RankerSettings(), device, 0))
         scores = model.predict(test.values).reshape(-1, LIST_SIZE)
         place = (scores > scores.ravel()[test.grades > 0, None]).sum(axis=1)
         return seconds, float(np.mean((place < 10) / np.log2(place + 2)))

@@ -8,6 +8,8 @@ they follow the live release.
     r7_by_<context>    both     counts and means by the user's own ids and values; what Feast clients read
     r7_item_embedding  both     each item's vector
     r7_user_embedding  both     the user's part of the query's vector
+
+For prices the owner takes the item's place, and the one view of vectors is `r7_owner_embedding`.
 """
 
 from typing import Any
@@ -15,10 +17,11 @@ from typing import Any
 from feast import Entity, FeatureService, FeatureView, Field, FileSource, ValueType
 from feast.types import Array, Bytes, Float32, Float64, Int32, String, UnixTimestamp
 
-from recsys.features.totals import Measures
+from recsys.features.measures import AGE, Measures
 from recsys.schema import OVERALL, Context, Schema
 from recsys.store.releases import Release, State, Workdir
 from recsys.store.sources import SUPERSEDED_TAG
+from recsys.store.vectors import PEER_FEATURES
 
 _INTEGER_KEYS = ("key_code", "item_code")
 
@@ -45,25 +48,22 @@ def _view(name: str, path: str, keys: dict[str, str], features: list[Field], onl
 
 
 def totals_view(name: str, folder: str, measures: Measures) -> FeatureView:
-    features = [Field(name=each, dtype=UnixTimestamp if each in measures.ages else Float64) for each in measures.names]
+    features = [Field(name=each, dtype=UnixTimestamp if each == AGE else Float64) for each in measures.names]
     keys = {key: key for key in _INTEGER_KEYS}
     return _view(f"{name}_totals", f"{folder}/totals", keys, features, False, "Running totals, for training")
 
 
 def vector_key(schema: Schema, kind: str) -> str:
-    return schema.item_key if kind == "item" else schema.user.slug if schema.user else "user_key"
+    return schema.item_key if kind != "user" else schema.user.slug if schema.user else "user_key"
 
 
 def vector_view(name: str, folder: str, schema: Schema, kind: str, online: bool) -> FeatureView:
-    """`kind` is "item" or "user"."""
+    """`kind` is "item", "user" or "owner"."""
     features, keys = [Field(name="embedding", dtype=Array(Float32))], {"id_text": vector_key(schema, kind)}
+    features += [Field(name=each, dtype=Float64) for each in PEER_FEATURES if kind == "owner"]
     return _view(
         f"{name}_{kind}_embedding", f"{folder}/vectors/{kind}s", keys, features, online, f"Each {kind}'s vector"
     )
-
-
-def named_features(schema: Schema) -> list[str]:
-    return ["interactions", *(f"{slug}_{end}" for slug in schema.feedback for end in ("mean", "count"))]
 
 
 def named_view(release: Release, context: Context) -> FeatureView:
@@ -72,9 +72,9 @@ def named_view(release: Release, context: Context) -> FeatureView:
         f"{release.name}_{service_name(context)}",
         f"../releases/{release.name}/totals/{context.slug}.parquet",
         keys,
-        [Field(name=name, dtype=Float64) for name in named_features(release.schema)],
+        [Field(name=name, dtype=Float64) for name in release.measures.named],
         release.manifest.config.store.named,
-        "An item's whole history" if context == OVERALL else f"An item's history for one value of {context.name}",
+        "The whole history" if context == OVERALL else f"The history for one value of {context.name}",
     )
 
 
@@ -85,16 +85,12 @@ def service_name(context: Context) -> str:
 def views(release: Release) -> list[FeatureView]:
     folder = f"../releases/{release.name}"
     postings = [Field(name="postings", dtype=Bytes)]
-    keys, is_online = {"context_key": "context_key"}, {"item": release.manifest.config.store.named, "user": True}
+    keys = {"context_key": "context_key"}
     return [
         totals_view(release.name, folder, release.measures),
         _view(f"{release.name}_postings", f"{folder}/postings", keys, postings, True, "Packed totals, for serving"),
         *(named_view(release, context) for context in release.schema.contexts if context.is_named),
-        *(
-            vector_view(release.name, folder, release.schema, *each)
-            for each in is_online.items()
-            if release.has_vectors
-        ),
+        *(vector_view(release.name, folder, release.schema, *each) for each in release.vector_kinds.items()),
     ]
 
 
@@ -106,6 +102,6 @@ def repository(workdir: Workdir, state: State) -> list[Any]:
     defined = {view.name: view for name in state.retained for view in views(workdir.release(name))}
     live = workdir.release(state.live)
     names = [service_name(context) for context in live.schema.contexts if context.is_named]
-    names += ["item_embedding", "user_embedding"] if live.has_vectors else []
+    names += [f"{kind}_embedding" for kind in live.vector_kinds]
     services = [FeatureService(name=name, features=[defined[f"{state.live}_{name}"]]) for name in names]
     return [*with_entities(list(defined.values())), *services]

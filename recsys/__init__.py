@@ -1,4 +1,4 @@
-"""Context-aware ranking for marketplaces.
+"""Context-aware ranking and pricing for marketplaces.
 
 A config is the path of a YAML file, or the same settings as a mapping, in which a source may be a DataFrame.
 Feast and XGBoost take seconds to import, so each call checks the config first and imports them after.
@@ -12,6 +12,7 @@ from recsys.errors import InputError, RecsysError
 
 if TYPE_CHECKING:
     from recsys.evaluation.report import Report
+    from recsys.price.pricer import Pricer
     from recsys.project import ConfigLike, Project
     from recsys.rank.recommender import Recommender
     from recsys.tables.new import TimeLike
@@ -36,14 +37,16 @@ def materialize(config: ConfigLike, *, as_of: TimeLike | None = None) -> Report:
     return pipeline.materialize(project, as_of)
 
 
-def load(config: ConfigLike) -> Recommender:
+def load(config: ConfigLike) -> Recommender | Pricer:
     """The live release, ready to score."""
     project = _open(config)
-    from recsys.rank.recommender import Recommender
     from recsys.store.releases import Workdir
 
     workdir = Workdir.of(project)
-    return Recommender(workdir, workdir.live(), project.config)
+    release = workdir.live()
+    from recsys.loading import open_release
+
+    return open_release(workdir, release, project.config)
 
 
 def verify(config: ConfigLike, *, sample: int = 2_000) -> list[Comparison]:

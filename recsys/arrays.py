@@ -85,6 +85,11 @@ def codes(values: pa.Array | pa.ChunkedArray, known: pa.Array) -> Ints:
     return whole(pc.index_in(values, known, skip_nulls=True)).fill_null(-1).to_numpy()
 
 
+def commonest(values: pa.Array, most: int) -> pa.Array:
+    tally = pa.Table.from_struct_array(pc.value_counts(values))
+    return whole(tally.sort_by([("counts", "descending"), ("values", "ascending")])["values"][:most])
+
+
 def floats(column: pa.Array | pa.ChunkedArray) -> Floats:
     """NaN where null."""
     return whole(column).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)

@@ -4,13 +4,13 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
 
 import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from recsys.config import Config
+from recsys.config import TASKS, AnyConfig, Config
 from recsys.errors import InputError
 
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any]
@@ -19,17 +19,17 @@ MAX_CONFIG_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
-class Project:
-    config: Config
+class Project(Generic[AnyConfig]):
+    config: AnyConfig
     path: Path | None  # None for a mapping from Python
     folder: Path  # what the config's paths are relative to
 
-    @classmethod
-    def open(cls, config: ConfigLike) -> "Project":
+    @staticmethod
+    def open(config: ConfigLike) -> "Project":
         if isinstance(config, Mapping):
-            return cls(_validate(dict(config), "config"), None, Path.cwd())
+            return Project(_validate(dict(config), "config"), None, Path.cwd())
         path = Path(config)
-        return cls(_validate(_read_yaml(path), path.name), path.absolute(), path.absolute().parent)
+        return Project(_validate(_read_yaml(path), path.name), path.absolute(), path.absolute().parent)
 
     @property
     def workdir(self) -> Path:
@@ -37,14 +37,13 @@ class Project:
 
     @property
     def source_paths(self) -> list[Path]:
-        tables = (self.config.requests, self.config.interactions, self.config.items)
-        return [self.folder / Path(table.source.path).expanduser() for table in tables if table]
+        return [self.folder / Path(table.source.path).expanduser() for table in self.config.tables.values()]
 
     @property
     def identity(self) -> str:
         """What tells this config from another that names the same workdir. It survives moving both together."""
         if self.path is None:
-            return f"a Python config for {self.config.request_id} and {self.config.interactions.item}"
+            return f"a Python config for {self.config.subject}"
         return os.path.relpath(self.folder.resolve() / self.path.name, self.workdir)
 
 
@@ -77,8 +76,12 @@ def _read_yaml(path: Path) -> Any:
 
 
 def _validate(settings: Any, label: str) -> Config:
+    task = settings.get("task") if isinstance(settings, dict) else "rank"
+    if not isinstance(task, str) or task not in TASKS:
+        found = "this key is required" if task is None else f'"{task}" is not a task'
+        raise InputError(f"{label}, task: {found}. Write task: rank or task: price.")
     try:
-        return Config.model_validate(settings)
+        return TASKS[task].model_validate(settings)
     except ValidationError as error:
         raise InputError("\n".join(_describe(problem, label) for problem in error.errors()[:10])) from None
 

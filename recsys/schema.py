@@ -6,15 +6,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from recsys.config import Column, Config, Kind
+from recsys.config import Column, Config, Kind, PriceConfig, RankConfig
+from recsys.config.common import TableWithContext
 
-ContextKind = Kind | Literal["user", "cross", "overall"]
+ContextKind = Kind | Literal["id", "cross", "exact", "overall"]
+"""An `exact` context matches where all of its parts are the same, to the digit or to the letter."""
 
 # Join keys share a namespace with the columns of the totals and with the keys of our own Feast views.
 _RESERVED = (
     "event_timestamp superseded_at interactions successes last_interaction overall item_id_text context_value "
     "id_text embedding user_key key_code item_code context_key "
-    "interactions_short interactions_long successes_short successes_long"
+    "interactions_short interactions_long successes_short successes_long "
+    "records records_long value_sum value_mean level_sum residual_sum residual_mean residual_squares residual_long "
+    "last_value last_level last_residual peer_residual peer_similarity"
 )
 
 
@@ -23,7 +27,7 @@ class Context:
     name: str
     slug: str
     kind: ContextKind
-    parts: tuple["Context", ...] = ()  # of a cross
+    parts: tuple["Context", ...] = ()  # of a cross, or of an exact context
 
     @property
     def column(self) -> str:
@@ -32,12 +36,12 @@ class Context:
     @property
     def has_members(self) -> bool:
         """Whether one request can have several values."""
-        return self.kind in ("set", "text") or any(part.has_members for part in self.parts)
+        return self.kind in ("set", "text") or (self.kind == "cross" and any(part.has_members for part in self.parts))
 
     @property
     def is_named(self) -> bool:
         """Whether its values are the user's own, so that a Feast client can ask for them."""
-        return self.kind in ("category", "set", "user", "overall")
+        return self.kind in ("category", "set", "id", "overall")
 
 
 @dataclass(frozen=True)
@@ -57,47 +61,67 @@ OVERALL = Context("overall", "overall", "overall")
 
 @dataclass(frozen=True)
 class Schema:
-    item_key: str
+    item_key: str  # for prices, the owner's
     contexts: tuple[Context, ...]  # OVERALL comes first
-    feedback: tuple[str, ...]  # slugs, in the config's order
-    targets: tuple[str, ...]  # slugs, best first
-    item_attributes: tuple[Attribute, ...]
-    applicant_attributes: tuple[Attribute, ...]
+    feedback: tuple[str, ...] = ()  # slugs, in the config's order
+    targets: tuple[str, ...] = ()  # slugs, best first
+    item_attributes: tuple[Attribute, ...] = ()
+    applicant_attributes: tuple[Attribute, ...] = ()
 
     @classmethod
     def of(cls, config: Config) -> "Schema":
-        asking, acted = config.asking, config.interactions
+        return cls._for_prices(config) if isinstance(config, PriceConfig) else cls._for_ranking(config)
+
+    @classmethod
+    def _for_ranking(cls, config: RankConfig) -> "Schema":
+        acted = config.interactions
         feedback = dict(zip(acted.feedback, slugs(acted.feedback), strict=True))
-        kinds: dict[str, ContextKind] = {name: column.kind for name, column in asking.context.items()}
-        if asking.user:
-            kinds[asking.user] = "user"
-        reserved = _RESERVED.split() + [
-            f"{slug}_{end}" for slug in feedback.values() for end in ("sum", "count", "mean")
-        ]
-        cross_names = [" x ".join(cross) for cross in asking.crosses]
-        item_key, *rest = slugs([acted.item, *kinds, *cross_names], reserved)
-        plain = {name: Context(name, slug, kind) for (name, kind), slug in zip(kinds.items(), rest, strict=False)}
-        crosses = [
-            Context(name, slug, "cross", tuple(plain[part] for part in parts))
-            for name, slug, parts in zip(cross_names, rest[len(plain) :], asking.crosses, strict=True)
-        ]
+        reserved = [f"{slug}_{end}" for slug in feedback.values() for end in ("sum", "count", "mean")]
         return cls(
-            item_key=item_key,
-            contexts=(OVERALL, *plain.values(), *crosses),
+            *_contexts(acted.item, config.asking, reserved),
             feedback=tuple(feedback.values()),
             targets=tuple(feedback[name] for name in config.target),
             item_attributes=_attributes(config.items.attributes if config.items else {}),
             applicant_attributes=_attributes(acted.attributes),
         )
 
+    @classmethod
+    def _for_prices(cls, config: PriceConfig) -> "Schema":
+        """What an owner paid for the very same title, or asked at the very same address, says the most."""
+        declared = config.records.context
+        exact = [[name] for name, column in declared.items() if column.kind != "category"]
+        exact += [list(declared)] if len(declared) > 1 else []
+        return cls(*_contexts(config.records.owner or "owner", config.records, [], exact))
+
     @property
     def given(self) -> list[Context]:
         """The contexts that come straight from a request's columns."""
-        return [context for context in self.contexts if context.kind not in ("overall", "cross")]
+        return [context for context in self.contexts if context.kind not in ("overall", "cross", "exact")]
+
+    @property
+    def descriptive(self) -> list[Context]:
+        """The contexts that say what is asked for, and not who asks."""
+        return [context for context in self.contexts if context.kind not in ("overall", "id", "exact")]
 
     @property
     def user(self) -> Context | None:
-        return next((context for context in self.contexts if context.kind == "user"), None)
+        """The context whose values are ids: who made a request or, for prices, the thing that is priced."""
+        return next((context for context in self.contexts if context.kind == "id"), None)
+
+
+def _contexts(
+    key: str, table: TableWithContext, reserved: list[str], exact: Iterable[list[str]] = ()
+) -> tuple[str, tuple[Context, ...]]:
+    """The slug of the key that totals are kept by, and the contexts."""
+    derived: list[tuple[str, ContextKind, list[str]]] = [(" x ".join(parts), "cross", parts) for parts in table.crosses]
+    derived += [(f"same {parts[0] if len(parts) == 1 else 'everything'}", "exact", parts) for parts in exact]
+    key, *rest = slugs([key, *table.kinds, *(name for name, _, _ in derived)], [*_RESERVED.split(), *reserved])
+    given = {name: Context(name, slug, kind) for (name, kind), slug in zip(table.kinds.items(), rest, strict=False)}
+    combined = [
+        Context(name, slug, kind, tuple(given[part] for part in parts))
+        for (name, kind, parts), slug in zip(derived, rest[len(given) :], strict=True)
+    ]
+    return key, (OVERALL, *given.values(), *combined)
 
 
 def _attributes(columns: Mapping[str, Column]) -> tuple[Attribute, ...]:

@@ -12,12 +12,13 @@ from feast import FeatureView
 from recsys.arrays import Floats, Ints, codes, floats, lottery, slices, times
 from recsys.database import connect, parquet
 from recsys.errors import InputError
-from recsys.feature_repo.definitions import named_features, named_view
-from recsys.features.catalogue import Catalogue
+from recsys.feature_repo.definitions import named_view
+from recsys.features.catalogue import read_item_ids
 from recsys.features.definition import defined_totals
 from recsys.features.gather import Cells
 from recsys.features.keys import Batch, Keys, Pairs
 from recsys.features.totals import TotalsReader
+from recsys.pipeline import builder
 from recsys.progress import stage
 from recsys.project import Project
 from recsys.schema import Context
@@ -25,8 +26,8 @@ from recsys.store.offline import OfflineTotals
 from recsys.store.online import OnlineTotals, read_online
 from recsys.store.releases import Release, Workdir
 from recsys.store.repository import readers, stored_vectors
-from recsys.store.vectors import as_matrix
-from recsys.tables.history import History, read_history
+from recsys.store.vectors import PEER_FEATURES, as_matrix
+from recsys.tables.history import Past
 from recsys.tables.new import show_time
 
 MAX_EXAMPLES = 5
@@ -55,9 +56,9 @@ def verify(project: Project, sample: int) -> list[Comparison]:
     workdir = Workdir.of(project)
     release = workdir.live()
     offline, online = readers(workdir, release)
-    ids, config = Catalogue.open(release.folder).ids, release.manifest.config.with_sources_of(project.config)
+    ids, config = read_item_ids(release.folder), release.manifest.config.with_sources_of(project.config)
     with stage("Running the CASE query on the sources"):
-        history = read_history(config, project.folder, release.manifest.cutoff)
+        history = builder(config).history_of(release, config, project.folder)
         pairs = _sample_pairs(history, sample)
         then, cutoff = times(history.requests["time"])[pairs.request], np.full(len(pairs), history.cutoff)
         comparisons = [
@@ -68,9 +69,9 @@ def verify(project: Project, sample: int) -> list[Comparison]:
         return comparisons + _online_against_offline(release, offline, online)
 
 
-def _sample_pairs(history: History, sample: int) -> Pairs:
+def _sample_pairs(history: Past, sample: int) -> Pairs:
     """Real interactions, and the same requests with the items of others."""
-    rows = history.interactions
+    rows = history.interactions.select(["request", "item"]).drop_null()
     drawn = np.argsort(lottery(np.arange(len(rows)), 0))[: -(-sample // 2)]
     request, item = rows["request"].to_numpy()[drawn], rows["item"].to_numpy()[drawn]
     pairs = Pairs(np.r_[request, request], np.r_[item, np.roll(item, 1)])
@@ -78,7 +79,7 @@ def _sample_pairs(history: History, sample: int) -> Pairs:
 
 
 def _against_definition(
-    store: str, release: Release, history: History, ids: pa.Array, pairs: Pairs, as_of: Ints, reader: TotalsReader
+    store: str, release: Release, history: Past, ids: pa.Array, pairs: Pairs, as_of: Ints, reader: TotalsReader
 ) -> Comparison:
     schema, vocabulary, measures = release.schema, release.manifest.vocabulary, release.measures
     expected = defined_totals(history, schema, vocabulary, measures, pairs, as_of)
@@ -86,14 +87,14 @@ def _against_definition(
     item_ids = history.item_ids.take(pairs.item)
     item = codes(item_ids, ids)  # the sources may have gained an item since the release
     stored = Pairs(np.arange(len(pairs)), np.where(item < 0, len(ids), item))
-    found = Cells.read(reader, batch, stored, len(schema.contexts)).by_context(measures)
+    found = Cells.read(reader, batch, stored, len(schema.contexts)).by_context()
 
     def describe(pair: int, context: int, measure: int) -> str:
         time = show_time(int(as_of[pair]), release.manifest.config)
         return f'item "{item_ids[pair]}", {schema.contexts[context].name}, {measures.names[measure]} as of {time}'
 
     comparison = Comparison(f"CASE query against the {store}")
-    comparison.add(expected, found, describe)
+    comparison.add(expected, np.where(np.isnan(expected), np.nan, found), describe)
     return comparison
 
 
@@ -119,17 +120,25 @@ def _compare_vectors(release: Release, online: OnlineTotals) -> Comparison:
         Comparison("Offline store against the online vectors"),
         release.manifest.config.embeddings.dimensions,
     )
-    kinds = ("user", "item") if release.manifest.config.store.named else ("user",)
-    for kind in kinds if release.has_vectors else ():
+    for kind in (kind for kind, is_online in release.vector_kinds.items() if is_online):
         stored = pq.ParquetFile(release.folder / "vectors" / f"{kind}s" / f"{release.manifest.cutoff}.parquet")
+        view = stored_vectors(online.store, release, kind)
         for rows in stored.iter_batches(5_000):
-            vectors = stored_vectors(online.store, release, kind).online(rows["id_text"])
+            vectors = view.online(rows["id_text"])
             found = np.full((len(rows), dimensions), np.nan)
             found[np.asarray(vectors.is_valid())] = as_matrix(vectors, dimensions)
             comparison.add(
                 as_matrix(rows["embedding"], dimensions), found, partial(_vector_label, kind, rows["id_text"])
             )
+            if kind == "owner":
+                expected = np.array([floats(rows[name]) for name in PEER_FEATURES]).T
+                found = view.peers(rows["id_text"], np.full(len(rows), release.manifest.cutoff))
+                comparison.add(expected, found, partial(_peer_label, rows["id_text"]))
     return comparison
+
+
+def _peer_label(ids: pa.Array, row: int, feature: int) -> str:
+    return f'owner "{ids[row]}", {PEER_FEATURES[feature]}'
 
 
 def _vector_label(kind: str, ids: pa.Array, row: int, axis: int) -> str:
@@ -164,7 +173,7 @@ def _compare_packed(
 def _compare_named(
     comparison: Comparison, release: Release, context: Context, rows: pa.Table, online: OnlineTotals
 ) -> None:
-    store, features = online.store, named_features(release.schema)
+    store, features = online.store, release.measures.named
     view: FeatureView = store.get_feature_view(named_view(release, context).name)
     columns = {release.schema.item_key: "item_id_text", context.slug: "context_value"}
     found = np.full((len(rows), len(features)), np.nan)

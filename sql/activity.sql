@@ -1,4 +1,4 @@
-{# How strongly an item belongs to a key, for retrieval: its recent interactions, with a success worth four. #}
-{% macro activity(decay, as_of) -%}
-    CAST(greatest((interactions_long + 3 * successes_long) * pow(2, ({{ decay.origin }} - epoch_us({{ as_of }})) / {{ decay.long }}), 1e-20) AS FLOAT)
+{# How strongly an item belongs to a key, as of a time. #}
+{% macro activity(measures, as_of) -%}
+    CAST(greatest(({{ measures.strength }}) * pow(2, ({{ measures.decay.origin }} - epoch_us({{ as_of }})) / {{ measures.decay.long }}), 1e-20) AS FLOAT)
 {%- endmacro %}

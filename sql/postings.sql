@@ -3,7 +3,7 @@
 SELECT
     key_code,
     item_code,
-    {{ activity(measures.decay, "make_timestamp(" ~ cutoff ~ ")") }} AS activity,
+    {{ activity(measures, "make_timestamp(" ~ cutoff ~ ")") }} AS activity,
     {{ measures.names | join(", ") }}
 FROM {{ path | parquet }}
 WHERE superseded_at IS NULL

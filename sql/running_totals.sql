@@ -5,28 +5,28 @@ COPY (
         SELECT * FROM facts JOIN request_keys USING (request)
     ),
 
+    -- Item -1 stands for all items. Only the overall context needs every sum of it.
     steps AS (
+{% for item in ["item", "-1"] %}
         SELECT
-            key_code, item AS item_code, counts_from, max(last_interaction) AS last_interaction,
-{% for name in measures.sums %}
-            CAST(sum({{ name }}) AS DOUBLE) AS {{ name }},
-{% endfor %}
+            key_code, {{ item }} AS item_code, counts_from, max(last_interaction) AS last_interaction,
+  {% for name in measures.sums %}
+            CAST({{ "sum(%s)" % name if item == "item" or is_overall or name in measures.pooled else "NULL" }} AS DOUBLE) AS {{ name }},
+  {% endfor %}
         FROM keyed
-        GROUP BY ALL
+  {% if item == "item" %}
+        WHERE item IS NOT NULL
+        GROUP BY key_code, item, counts_from
 
         UNION ALL
 
-        -- Item -1 stands for all items. Shares need its activity; only the overall context needs its feedback.
-        SELECT
-            key_code, -1, counts_from, max(last_interaction),
-{% for name in measures.sums %}
-            {{ "sum(%s)" % name if is_overall or name in measures.activity else "NULL" }},
-{% endfor %}
-        FROM keyed
-{% if not is_overall %}
-        WHERE interactions > 0 OR successes > 0
-{% endif %}
+  {% else %}
+    {% if not is_overall %}
+        WHERE {{ measures.strength }} > 0
+    {% endif %}
         GROUP BY key_code, counts_from
+  {% endif %}
+{% endfor %}
     ),
 
     totals AS (
@@ -39,6 +39,9 @@ COPY (
 {% for name in measures.sums %}
             sum({{ name }}) OVER so_far AS {{ name }},
 {% endfor %}
+{% for name, sum in measures.latest.items() %}
+            steps.{{ sum }} / steps.{{ measures.sums[0] }} AS {{ name }},
+{% endfor %}
             max(last_interaction) OVER so_far AS last_interaction,
         FROM steps
         WINDOW so_far AS (PARTITION BY key_code, item_code ORDER BY counts_from ROWS UNBOUNDED PRECEDING)
@@ -49,8 +52,8 @@ COPY (
         totals.*,
         context_value,
         coalesce(item_id_text, '') AS item_id_text,
-{% for slug in measures.feedback %}
-        {{ slug }}_sum / nullif({{ slug }}_count, 0) AS {{ slug }}_mean,
+{% for name, (sum, count) in measures.means.items() %}
+        {{ sum }} / nullif({{ count }}, 0) AS {{ name }},
 {% endfor %}
     FROM totals
     JOIN keys USING (key_code)

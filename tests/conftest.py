@@ -7,7 +7,7 @@ import yaml
 from hypothesis import HealthCheck, settings
 
 import recsys
-from recsys.simulate.demo import write_demo
+from recsys.simulate.demo import FREELANCE
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -18,7 +18,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     """The config of a small simulated marketplace with a live release. Tests must not change it."""
-    config = write_demo(tmp_path_factory.mktemp("market"), 8_000)
+    config = FREELANCE.write(tmp_path_factory.mktemp("market"), 8_000)
     quick = {"ranker": {"snapshots": 6, "candidates": 60, "max_trees": 60}, "embeddings": {"max_epochs": 5}}
     config.write_text(yaml.safe_dump(yaml.safe_load(config.read_text()) | quick, sort_keys=False))
     recsys.run(config)

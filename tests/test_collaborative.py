@@ -8,7 +8,7 @@ from feast import FeatureStore
 import recsys
 from recsys.collaborative import fitting
 from recsys.embeddings import neighbours
-from recsys.evaluation.report import Report
+from recsys.evaluation.report import RankReport
 from recsys.rank.lists import ListMaker
 from recsys.rank.matcher import Matcher
 from tests.markets import config_for, day, random_market
@@ -114,7 +114,7 @@ def test_on_random_interactions_the_embeddings_add_no_lift(tmp_path, monkeypatch
 
 def test_the_report_compares_the_blend_with_its_parts(trained):
     report = (trained.parent / ".recsys/releases/r1/report.json").read_text()
-    splits = Report.model_validate_json(report).splits
+    splits = RankReport.model_validate_json(report).splits
     for name in ("later", "later_new_users", "later_new_items"):
         assert {"blend", "context only", "collaborative only"} < set(splits[name].methods)
         assert splits[name].methods["ranker"] == splits[name].methods[splits[name].published]

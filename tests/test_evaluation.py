@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import recsys
 from recsys.arrays import best_in_lists
 from recsys.evaluation.metrics import Ranking, mean
-from recsys.evaluation.report import Report
+from recsys.evaluation.report import RankReport
 from recsys.simulate.freelance import TYPES_OF_WORK, simulate
 from tests.markets import config_for, day
 
@@ -44,7 +44,7 @@ def test_best_in_lists_is_a_sort(lists, most, empty_lists):
 
 
 def test_a_run_reports_every_split_beside_the_baselines(trained):
-    report = Report.model_validate_json((trained.parent / ".recsys/releases/r1/report.json").read_bytes())
+    report = RankReport.model_validate_json((trained.parent / ".recsys/releases/r1/report.json").read_bytes())
     for split in (report.splits[name] for name in ("later", "new_users", "applicants")):
         assert split.methods["ranker"].ndcg.value > split.methods["popularity"].ndcg.value
         assert {"retrieval alone", "recent popularity"} < set(split.methods)

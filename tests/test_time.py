@@ -14,7 +14,8 @@ import recsys
 from recsys.features.definition import defined_totals
 from recsys.features.gather import Cells
 from recsys.features.keys import Batch, Pairs, Vocabulary
-from recsys.features.totals import Decay, Measures, write_totals
+from recsys.features.measures import Decay, RankMeasures
+from recsys.features.totals import write_totals
 from recsys.project import Project
 from recsys.schema import Schema
 from recsys.store.releases import Workdir
@@ -30,7 +31,7 @@ def totals_at(config, moment, vocabulary=None, by_definition=False):
     checked, history = Project.open(config).config, history_of(config)
     schema = Schema.of(checked)
     vocabulary = vocabulary or Vocabulary.fit(schema.given, history.requests, checked.features)
-    measures, requests, items = Measures(schema.feedback, DECAY), len(history.requests), len(history.item_ids)
+    measures, requests, items = RankMeasures(schema.feedback, DECAY), len(history.requests), len(history.item_ids)
     pairs = Pairs(np.repeat(np.arange(requests), items), np.tile(np.arange(items), requests))
     as_of = np.full(len(pairs), moment.value // 1_000)
     if by_definition:
@@ -42,7 +43,7 @@ def totals_at(config, moment, vocabulary=None, by_definition=False):
             write_totals(history, schema, vocabulary, measures, workdir.root / "r1")
             batch = Batch.of(schema, vocabulary, history.requests, as_of[:requests])
             reader = define_totals(workdir, workdir.root / "r1", measures)
-            totals = Cells.read(reader, batch, pairs, len(schema.contexts)).by_context(measures)
+            totals = Cells.read(reader, batch, pairs, len(schema.contexts)).by_context()
     return totals.reshape(requests, items, len(schema.contexts), -1), measures, vocabulary
 
 

@@ -11,7 +11,7 @@ from recsys.cli import display
 from recsys.errors import InputError, count
 
 app = typer.Typer(
-    help="Context-aware ranking for marketplaces.",
+    help="Context-aware ranking and pricing for marketplaces.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -42,31 +42,44 @@ def materialize(config: Config, as_of: AsOf = None, as_json: AsJson = False) -> 
 @app.command()
 def score(
     config: Config,
-    new: Annotated[Path, typer.Argument(help="The requests to score.", metavar="NEW", show_default=False)],
+    new: Annotated[Path, typer.Argument(help="The requests or records to score.", metavar="NEW", show_default=False)],
     out: Annotated[Path, typer.Option(help="A .csv, .tsv or .parquet file.", metavar="FILE", show_default=False)],
-    top: Annotated[int, typer.Option(help="How many items for each request.")] = 10,
+    top: Annotated[int | None, typer.Option(help="How many items for each request.  [default: 10]")] = None,
     candidates: Annotated[Path | None, typer.Option(help="Rank only these items.", metavar="FILE")] = None,
+    offer: Annotated[
+        list[str] | None, typer.Option(help="Give the tenure at this amount, or this column.", metavar="AMOUNT")
+    ] = None,
     encoding: Annotated[str, typer.Option(help="The encoding of NEW and the candidates.")] = "utf-8",
 ) -> None:
-    """Rank items for a file of new requests."""
+    """Rank items for a file of new requests, or price a file of new records."""
     from recsys.project import Project
     from recsys.tables import output
 
-    inputs = [new, *filter(None, [candidates]), *Project.open(config).source_paths]
-    output.check_destination(out, inputs)
+    project = Project.open(config)
+    output.check_destination(out, [new, *filter(None, [candidates]), *project.source_paths])
+    misplaced = (
+        {"--top": top, "--candidates": candidates} if project.config.task == "price" else {"--offer": offer or None}
+    )
+    for option in (option for option, given in misplaced.items() if given is not None):
+        raise InputError(f"{option} does not apply to task: {project.config.task}.")
     with display.progress():
-        recommender = recsys.load(config)
-        rows = output.write(recommender.stream(new, top, candidates, encoding), out)
-    typer.echo(f"Wrote {count(rows, 'row')} to {out}, from release {recommender.release}.", err=True)
+        model = recsys.load(config)
+        from recsys.price.pricer import Pricer
+
+        if isinstance(model, Pricer):
+            rows = output.write(model.stream(new, offer or (), encoding), out)
+        else:
+            rows = output.write(model.stream(new, 10 if top is None else top, candidates, encoding), out)
+    typer.echo(f"Wrote {count(rows, 'row')} to {out}, from release {model.release}.", err=True)
 
 
 @app.command()
 def lookup(
     config: Config,
-    item: Annotated[str, typer.Argument(help="The item's id.", metavar="ID", show_default=False)],
+    item: Annotated[str, typer.Argument(help="The item's id, or the owner.", metavar="ID", show_default=False)],
     context: Annotated[list[str] | None, typer.Argument(metavar="[CONTEXT=VALUE]...", show_default=False)] = None,
 ) -> None:
-    """Print an item's online features, as JSON."""
+    """Print an item's or an owner's online features, as JSON."""
     given = [pair.partition("=") for pair in context or []]
     for name, equals, _ in given:
         if not equals:
@@ -86,7 +99,11 @@ def sql(config: Config) -> None:
     from recsys.store.releases import Workdir
 
     workdir = Workdir.of(project)
-    typer.echo(case_query(Schema.of(project.config), workdir.live().manifest.decay if workdir.state else None))
+    typer.echo(
+        case_query(
+            project.config.task, Schema.of(project.config), workdir.live().manifest.decay if workdir.state else None
+        )
+    )
 
 
 @app.command()
@@ -103,13 +120,22 @@ def verify(
 @app.command()
 def demo(
     folder: Annotated[Path, typer.Argument(help="Where to write it.", metavar="[DIR]")] = Path("demo"),
-    interactions: Annotated[int, typer.Option(min=1_000, max=10_000_000, help="Its size.")] = 40_000,
+    interactions: Annotated[
+        int,
+        typer.Option(
+            min=1_000,
+            max=10_000_000,
+            help="The size of the freelance marketplace. The others have a fifth as many rows.",
+        ),
+    ] = 40_000,
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
-    """Write a simulated marketplace with its config, and run it."""
-    from recsys.simulate.demo import write_demo
+    """Write simulated freelance jobs, salaries and rentals with their configs, and run them."""
+    from recsys.simulate.demo import DEMOS, write_demos
 
-    config = write_demo(folder, interactions, seed)
-    typer.echo(f"Wrote a simulated freelance marketplace to {folder}.", err=True)
-    run(config)
-    score(config, folder / "new_jobs.csv", folder / "shortlist.csv")
+    write_demos(folder, interactions, seed)
+    for each in DEMOS:
+        place = folder / each.folder
+        typer.echo(f"\nSimulated {each.subject}, in {place}", err=True)
+        run(place / "recsys.yaml")
+        score(place / "recsys.yaml", place / f"{each.new}.csv", place / each.result)

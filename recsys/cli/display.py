@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rich.table import Table
 
     from recsys.evaluation.metrics import Estimate, Figures
-    from recsys.evaluation.report import Report, Split
+    from recsys.evaluation.report import PriceReport, RankReport, Report, Split
     from recsys.verification import Comparison
 
 
@@ -68,6 +68,43 @@ def report(report: Report, as_json: bool) -> None:
         print(report.model_dump_json(indent=2))
         return
     console = _console()
+    if report.task == "price":
+        _price_findings(console, report)
+    else:
+        _rank_findings(console, report)
+    console.print()
+    for note in report.notes:
+        console.print(f"Note: {note}", soft_wrap=True)
+    sizes = ", ".join(count(number, noun) for noun, number in report.sizes.items())
+    console.print(f"Release {report.release} is live: {sizes}, as of {report.cutoff}.", style="bold", soft_wrap=True)
+
+
+def _price_findings(console: Console, report: PriceReport) -> None:
+    for split in report.splits.values():
+        owners = f" from {count(split.owners, 'owner')}" if report.owners else ""
+        console.print(f"\n{split.title}: {count(split.records, 'record')}{owners}", style="bold")
+        table = _bare_table("MAE", "RMSE", *(["% error", "Log error"] if split.methods["median"].log_error else []))
+        for name, each in split.methods.items():
+            digits = (
+                0 if split.methods["median"].mae.value >= 1_000 else 1 if split.methods["median"].mae.value >= 10 else 3
+            )
+            shown = zip((each.mae, each.rmse, each.percentage, each.log_error), (digits, digits, 1, 3), strict=True)
+            table.add_row(name, *(_estimate(figure, places) for figure, places in shown if figure))
+        console.print(table)
+        console.print(f"Coverage of the 80% interval: {_estimate(split.coverage)}")
+        console.print(split.verdict, style="green" if split.lift.is_above_zero else "yellow", soft_wrap=True)
+    if tenure := report.tenure:
+        console.print(
+            f"\nTenure: {count(tenure.records, 'record')}, of which {tenure.ended:,} have ended", style="bold"
+        )
+        table = _bare_table("Concordance")
+        for name, figure in tenure.concordance.items():
+            table.add_row(name, _estimate(figure) if figure else "no pairs to compare")
+        console.print(table)
+        console.print(tenure.verdict, style="green" if tenure.slope.is_above_zero else "yellow", soft_wrap=True)
+
+
+def _rank_findings(console: Console, report: RankReport) -> None:
     for name, split in report.splits.items():
         if name.startswith("later_"):
             continue
@@ -81,16 +118,17 @@ def report(report: Report, as_json: bool) -> None:
         if name == "later" and (segments := [each for key, each in report.splits.items() if key.startswith("later_")]):
             console.print(f"\nOf those, NDCG@{split.top} where there was no history", style="bold")
             console.print(_segment_table(segments))
-    console.print()
-    for note in report.notes:
-        console.print(f"Note: {note}", soft_wrap=True)
-    sizes = ", ".join(count(getattr(report, f"{noun}s"), noun) for noun in ("request", "interaction", "item"))
-    console.print(f"Release {report.release} is live: {sizes}, as of {report.cutoff}.", style="bold", soft_wrap=True)
 
 
-def _estimate(estimate: Estimate) -> str:
-    margin = "" if estimate.margin is None else " ±" + f"{estimate.margin:.3f}".removeprefix("0")
-    return f"{estimate.value:.3f}{margin}"
+def _estimate(estimate: Estimate, digits: int = 3) -> str:
+    margin = "" if estimate.margin is None else f" ±{estimate.margin:,.{digits}f}".replace("±0.", "±.")
+    return f"{estimate.value:,.{digits}f}{margin}"
+
+
+def _bare_table(*titles: str) -> Table:
+    from rich.table import Table
+
+    return Table("", *titles, box=None, padding=(0, 2, 0, 0))
 
 
 def _rows(split: Split) -> dict[str, Figures]:
@@ -101,21 +139,15 @@ def _rows(split: Split) -> dict[str, Figures]:
 
 
 def _segment_table(segments: list[Split]) -> Table:
-    from rich.table import Table
-
     titles = [f"{each.title.removeprefix('Later requests ')} ({each.lists:,})" for each in segments]
-    table = Table("", *titles, box=None, padding=(0, 2, 0, 0))
+    table = _bare_table(*titles)
     for name in _rows(segments[0]):
         table.add_row(name, *(_estimate(_rows(each)[name].ndcg) for each in segments))
     return table
 
 
 def _table(split: Split) -> Table:
-    from rich.table import Table
-
-    table = Table(
-        "", f"NDCG@{split.top}", f"Recall@{split.top}", "MRR", "Hit rate", "Coverage", box=None, padding=(0, 1, 0, 0)
-    )
+    table = _bare_table(f"NDCG@{split.top}", f"Recall@{split.top}", "MRR", "Hit rate", "Coverage")
     for name, each in _rows(split).items():
         table.add_row(name, *map(_estimate, (each.ndcg, each.recall, each.mrr, each.hit_rate, each.coverage)))
     return table

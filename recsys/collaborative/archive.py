@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from recsys.arrays import Ints, codes, lottery, paired, times
 from recsys.collaborative.lexicon import Lexicon
-from recsys.config import Config
+from recsys.config import RankConfig
 from recsys.embeddings.data import Descriptions, Events, World
 from recsys.features.catalogue import Catalogue
 from recsys.schema import Schema
@@ -20,7 +20,7 @@ OLD_WEIGHT = 0.2
 
 @dataclass(frozen=True)
 class Archive:
-    config: Config
+    config: RankConfig
     history: History
     lexicon: Lexicon
     half_life: int

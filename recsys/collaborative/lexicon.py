@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from recsys.arrays import Floats, Ints, codes, members, whole
+from recsys.arrays import Floats, Ints, codes, commonest, members, whole
 from recsys.config import Config, Features
 from recsys.embeddings import sentences
 from recsys.embeddings.data import Descriptions
@@ -41,9 +40,7 @@ class Describer:
         return np.concatenate(owners), pa.concat_arrays(names), np.concatenate(weights)
 
     def fitted(self, table: pa.Table) -> "Describer":
-        tally = pa.Table.from_struct_array(pc.value_counts(self.found(table)[1]))
-        commonest = tally.sort_by([("counts", "descending"), ("values", "ascending")])["values"][:MAX_TOKENS]
-        return Describer(self.columns, self.vocabulary, whole(commonest).sort(), self.config)
+        return Describer(self.columns, self.vocabulary, commonest(self.found(table)[1], MAX_TOKENS).sort(), self.config)
 
     def describe(self, table: pa.Table) -> Descriptions:
         owner, names, weight = self.found(table)
@@ -101,8 +98,7 @@ def _describers(
     config: Config, contexts: Vocabulary, attributes: Vocabulary, context_tokens: pa.Array, attribute_tokens: pa.Array
 ) -> tuple[Describer, Describer]:
     schema = Schema.of(config)
-    described = [context for context in schema.contexts if context.kind not in ("overall", "user")]
     return (
-        Describer(described, contexts, context_tokens, config),
+        Describer(schema.descriptive, contexts, context_tokens, config),
         Describer(schema.item_attributes, attributes, attribute_tokens, config),
     )

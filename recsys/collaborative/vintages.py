@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from cachetools import LRUCache
 
-from recsys.arrays import Floats, Ints, codes, timestamps
+from recsys.arrays import Floats, Ints, codes
 from recsys.collaborative.archive import Archive
 from recsys.collaborative.lexicon import Lexicon
 from recsys.embeddings import neighbours
@@ -21,7 +21,7 @@ from recsys.embeddings.neighbours import Neighbours
 from recsys.embeddings.towers import Towers, open_towers
 from recsys.embeddings.vectors import item_vectors, query_vectors, user_vectors
 from recsys.store.releases import Release
-from recsys.store.vectors import ANYONE, StoredVectors, as_matrix
+from recsys.store.vectors import ANYONE, StoredVectors, as_matrix, write_vectors
 
 _SAMPLE_QUERIES = 500
 
@@ -54,24 +54,15 @@ def write_vintages(archive: Archive, folder: Path, *later: int) -> None:
         users = np.unique(events.user[events.user < len(archive.user_names)])
         states = user_vectors(towers, world, events, items, np.r_[users, -1])
         names = pa.concat_arrays([archive.user_names.take(users), pa.array([ANYONE])])
-        _write(folder / "vectors" / "items", archive.history.item_ids.take(on_offer), items[on_offer], as_of, until)
-        _write(folder / "vectors" / "users", names, states, as_of, until)
+        write_vectors(
+            folder / "vectors" / "items", archive.history.item_ids.take(on_offer), items[on_offer], as_of, until
+        )
+        write_vectors(folder / "vectors" / "users", names, states, as_of, until)
         if until is None and len(on_offer) > neighbours.EXACT_UP_TO:
             recent = np.argsort(events.request, kind="stable")[-20 * _SAMPLE_QUERIES :: 20]
             asking = user_vectors(towers, world, events, items, events.user[recent])
             sample = query_vectors(towers, asking, world.requests[events.request[recent]])
             Neighbours(items[on_offer]).indexed(sample).save_index(folder / "vectors" / f"{as_of}.faiss")
-
-
-def _write(folder: Path, ids: pa.Array, vectors: Floats, as_of: int, until: int | None) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    columns = {
-        "id_text": ids,
-        "embedding": pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1]).cast(pa.list_(pa.float32())),
-        "event_timestamp": timestamps(np.full(len(ids), as_of)),
-        "superseded_at": pa.repeat(pa.scalar(until, pa.timestamp("us")), len(ids)),
-    }
-    pq.write_table(pa.table(columns), folder / f"{as_of}.parquet", use_dictionary=False)
 
 
 @dataclass(frozen=True)

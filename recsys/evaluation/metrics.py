@@ -28,7 +28,7 @@ class Figures(BaseModel, frozen=True):
     coverage: Estimate
 
 
-def _estimate(value: float, influence: Floats) -> Estimate:
+def estimate(value: float, influence: Floats) -> Estimate:
     """`influence` is what each user adds to the figure's error."""
     users = len(influence)
     if users < 2:
@@ -38,7 +38,7 @@ def _estimate(value: float, influence: Floats) -> Estimate:
 
 def mean(values: Floats, user: Ints) -> Estimate:
     _, user = np.unique(user, return_inverse=True)
-    return _estimate(float(values.mean()), np.bincount(user, values - values.mean()) / len(values))
+    return estimate(float(values.mean()), np.bincount(user, values - values.mean()) / len(values))
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Ranking:
         item, viewer = unpaired(np.unique(paired(self.item[shown], user[self.owner[shown]])))
         viewers = np.bincount(item)
         alone = np.bincount(viewer[viewers[item] == 1], minlength=user.max() + 1)
-        return _estimate(np.count_nonzero(viewers) / catalogue, alone / catalogue)
+        return estimate(np.count_nonzero(viewers) / catalogue, alone / catalogue)
 
     def figures(self, top: int, user: Ints, catalogue: int) -> Figures:
         reciprocal_rank = self.reciprocal_rank(top)

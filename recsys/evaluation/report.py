@@ -1,12 +1,14 @@
 """What a run found."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
 
 from recsys.arrays import Ints
 from recsys.evaluation.metrics import Estimate, Figures, Ranking, mean
+from recsys.evaluation.prices import PriceSplit, TenureFindings
 
 MODEL = "ranker"
 BASELINES = ("retrieval alone", "recent popularity", "popularity")
@@ -61,13 +63,38 @@ class Split(BaseModel, frozen=True):
         return f"The ranker is no better than the baseline, {self.best_baseline} ({difference})."
 
 
-class Report(BaseModel, frozen=True):
+class _Report(BaseModel, frozen=True):
     release: str
     cutoff: str
+    notes: list[str] = []
+
+
+class RankReport(_Report, frozen=True):
+    """`splits` has later, later_new_users, later_new_items, applicants and new_users, where the data allows."""
+
+    task: Literal["rank"] = "rank"
     requests: int
     interactions: int
     items: int
-    splits: dict[
-        str, Split
-    ] = {}  # later, later_new_users, later_new_items, applicants and new_users, where the data allows
-    notes: list[str] = []
+    splits: dict[str, Split] = {}
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {"request": self.requests, "interaction": self.interactions, "item": self.items}
+
+
+class PriceReport(_Report, frozen=True):
+    """`splits` has later and new_owners, where the data allows."""
+
+    task: Literal["price"] = "price"
+    records: int
+    owners: int
+    splits: dict[str, PriceSplit] = {}
+    tenure: TenureFindings | None = None
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {"record": self.records, "owner": self.owners}
+
+
+Report = RankReport | PriceReport

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 from scipy import sparse
 
-from recsys.arrays import Floats, Ints, codes, floats, members, offsets
+from recsys.arrays import Floats, Ints, codes, commonest, floats, members, offsets
 from recsys.features.matrix import Columns
 from recsys.features.text import words
 from recsys.schema import Attribute, Context, Schema
@@ -49,9 +49,11 @@ class AttributeEncoding(BaseModel, frozen=True):
                 partners.sort(key=lambda context: context.slug != attribute.slug)
             else:
                 tokens = _tokens(rows[attribute.column], attribute.kind)[1]
-                levels[attribute.slug] = _commonest(tokens, MAX_LEVELS if attribute.kind == "category" else MAX_FLAGS)
+                levels[attribute.slug] = commonest(
+                    tokens, MAX_LEVELS if attribute.kind == "category" else MAX_FLAGS
+                ).to_pylist()
                 overlap = {each: pc.mean(pc.is_in(tokens, values)).as_py() or 0 for each, values in asked.items()}
-                partners = [each for each in asked if overlap[each] >= 0.05 and each.kind != "user"]
+                partners = [each for each in asked if overlap[each] >= 0.05 and each.kind != "id"]
                 partners.sort(key=lambda context: -overlap[context] - (context.slug == attribute.slug))
             matches += [Match(attribute=attribute.slug, context=each.slug) for each in partners[:MAX_MATCHES]]
         return cls(levels=levels, matches=matches)
@@ -59,11 +61,6 @@ class AttributeEncoding(BaseModel, frozen=True):
 
 def _tokens(column: pa.ChunkedArray, kind: str) -> tuple[Ints, pa.Array]:
     return words(column) if kind == "text" else members(column)
-
-
-def _commonest(tokens: pa.Array, most: int) -> list[str]:
-    tally = pa.Table.from_struct_array(pc.value_counts(tokens))
-    return tally.sort_by([("counts", "descending"), ("values", "ascending")])["values"][:most].to_pylist()
 
 
 def _incidence(column: pa.ChunkedArray, kind: str, known: pa.Array) -> sparse.csr_array:

@@ -11,18 +11,27 @@ import pyarrow.parquet as pq
 from recsys.arrays import NEVER, Ints, codes, offsets, paired, times, whole
 
 
+def write_item_ids(folder: Path, ids: pa.Array) -> None:
+    pq.write_table(pa.table({"id": ids}), folder / "items.parquet")
+
+
+def read_item_ids(folder: Path) -> pa.Array:
+    """By their codes in the totals."""
+    return whole(pq.read_table(folder / "items.parquet")["id"])
+
+
 @dataclass(frozen=True)
 class Catalogue:
     ids: pa.Array  # by item code
     profiles: pa.Table  # as in History
 
     def save(self, folder: Path) -> None:
-        pq.write_table(pa.table({"id": self.ids}), folder / "items.parquet")
+        write_item_ids(folder, self.ids)
         pq.write_table(self.profiles, folder / "profiles.parquet")
 
     @classmethod
     def open(cls, folder: Path) -> "Catalogue":
-        return cls(whole(pq.read_table(folder / "items.parquet")["id"]), pq.read_table(folder / "profiles.parquet"))
+        return cls(read_item_ids(folder), pq.read_table(folder / "profiles.parquet"))
 
     def including(self, ids: pa.Array) -> "Catalogue":
         """With codes for any of these ids that are new. They have no profile and no history."""

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from recsys.arrays import Floats, Ints, paired, ranges, unpaired
 from recsys.features.keys import Batch, Pairs
-from recsys.features.totals import ALL_ITEMS, Measures, TotalsReader
+from recsys.features.totals import ALL_ITEMS, TotalsReader
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,10 @@ class Cells:
         least[members.indptr[1:] == members.indptr[:-1]] = np.inf
         return np.ascontiguousarray(least.reshape(-1, self.contexts).T)
 
-    def by_context(self, measures: Measures) -> Floats:
+    def by_context(self) -> Floats:
         """What the CASE query gives. Shape (pairs, contexts, measures)."""
         pairs = slice(0, self.members.shape[0] // self.contexts)
-        ages = [self.least(self.totals[:, measures[name]], pairs) for name in measures.ages]
-        return np.concatenate([self.summed(self.totals[:, : len(measures.sums)], pairs), ages]).T
+        return np.concatenate([self.summed(self.totals[:, :-1], pairs), [self.least(self.totals[:, -1], pairs)]]).T
 
     def _members_of(self, pairs: slice) -> sparse.csr_array:
         starts = self.members.indptr[pairs.start * self.contexts : pairs.stop * self.contexts + 1]

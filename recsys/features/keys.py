@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from recsys.arrays import Ints, as_lists, floats, members, offsets, paired, ranges, times, unpaired, whole
 from recsys.config import Features
 from recsys.errors import InputError
-from recsys.features.text import best_terms, fit_terms
+from recsys.features.text import best_terms, fingerprints, fit_terms
 from recsys.schema import Attribute, Context, Schema
 
 MAX_CROSS_KEYS = 10_000
@@ -53,6 +53,10 @@ class Vocabulary(BaseModel, frozen=True):
                 return (
                     crossed if context.has_members else pc.list_slice(crossed, 0, 1, return_fixed_size_list=True).values
                 )
+            case "exact" if isinstance(context, Context):
+                parts = [_exact(part, whole(requests[part.column])) for part in context.parts]
+                joined = pc.binary_join_element_wise(*parts, CROSS_SEPARATOR, null_handling="replace")
+                return pc.if_else(pc.coalesce(*parts).is_valid(), joined, None)
             case "number":
                 numbers = floats(requests[context.column])
                 bins = np.searchsorted(self.bin_edges[context.slug], numbers, side="left")
@@ -69,6 +73,16 @@ def _edges(numbers: pa.ChunkedArray, bins: int) -> list[float]:
     if len(distinct := np.unique(given)) <= bins:
         return distinct[:-1].tolist()
     return np.unique(np.quantile(given, np.arange(1, bins) / bins, method="lower")).tolist()
+
+
+def _exact(context: Context, column: pa.Array) -> pa.Array:
+    match context.kind:
+        case "text":
+            return fingerprints(column)
+        case "set":
+            return pc.if_else(pc.greater(pc.list_value_length(column), 0), pc.binary_join(column, ", "), None)
+        case _:
+            return column.cast(pa.string())
 
 
 def _cross(left: pa.Array, right: pa.Array) -> pa.ListArray:

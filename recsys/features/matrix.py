@@ -9,7 +9,7 @@ from recsys.arrays import Floats, slices
 from recsys.config import DAY
 from recsys.features.gather import Cells, keys_per_context
 from recsys.features.keys import Batch, Pairs
-from recsys.features.totals import Measures
+from recsys.features.measures import AGE, Measures
 from recsys.schema import Schema
 
 PRIOR_WEIGHT = 5.0
@@ -27,8 +27,8 @@ def history_matrix(schema: Schema, measures: Measures, batch: Batch, pairs: Pair
     for run in slices(len(pairs), _PAIRS_AT_ONCE):
         request = pairs.request[run]
         sums = dict(zip(view.names, cells.summed(view.values, run), strict=True))
-        ages: Columns = {name: cells.least(view.ages[name], run) - view.idle[request] for name in measures.ages}
-        grid = _context_columns(measures, view, sums, ages, request)
+        age = cells.least(view.age, run) - view.idle[request]
+        grid = _context_columns(measures, view, sums, age, request)
         columns = {
             f"{context.slug}.{name}": values[place]
             for name, values in grid.items()
@@ -43,7 +43,7 @@ class _View:
 
     names: list[str]
     values: Floats  # (cells, names), to be added up over a context's keys
-    ages: Columns  # (cells,)
+    age: Floats  # (cells,)
     success_rate: Floats  # (requests,): over the whole market
     idle: Floats  # (requests,): days from the last interaction of all to the time that history is read as of
     market: Floats  # (requests, measures): the totals of everything
@@ -54,7 +54,7 @@ class _View:
     def of(cls, measures: Measures, batch: Batch, cells: Cells) -> "_View":
         market = cells.key_totals[batch.overall_key]
         # The cutoff can trail the last interaction by weeks, while feedback comes in. The model's clock stops there.
-        idle = np.nan_to_num(market[:, measures["last_interaction"]], posinf=0)
+        idle = np.nan_to_num(market[:, measures[AGE]], posinf=0)
         key_idle = np.zeros(len(batch.keys), np.float32)
         key_idle[batch.slot_key] = idle[batch.slot_request]
 
@@ -76,7 +76,7 @@ class _View:
         return cls(
             names=list(values),
             values=np.stack(list(values.values()), axis=1),
-            ages={name: np.ascontiguousarray(cells.totals[:, measures[name]]) for name in measures.ages},
+            age=np.ascontiguousarray(cells.totals[:, measures[AGE]]),
             success_rate=market[:, measures["successes"]] / np.maximum(market[:, measures["interactions"]], 1),
             idle=idle,
             market=market,
@@ -85,7 +85,7 @@ class _View:
         )
 
 
-def _context_columns(measures: Measures, view: _View, sums: Columns, ages: Columns, request: np.ndarray) -> Columns:
+def _context_columns(measures: Measures, view: _View, sums: Columns, age: Floats, request: np.ndarray) -> Columns:
     """Each of shape (contexts, pairs). Row 0 is the overall context."""
     keys = view.keys[:, request]
     grid = {
@@ -94,14 +94,14 @@ def _context_columns(measures: Measures, view: _View, sums: Columns, ages: Colum
         **{f"{name}_share": sums[f"{name}_share"] / keys for name in _SHARES},
         "specialisation": sums["interactions"] / keys / (sums["interactions"][0] + 1),
         "lift": sums["lift"],
-        "days_since": np.minimum(ages["last_interaction"], 1e6),
+        "days_since": np.minimum(age, 1e6),
         "support": view.support[:, request],
     }
-    for slug in measures.feedback:
-        total, count = sums[f"{slug}_sum"], sums[f"{slug}_count"]
-        market = view.market[:, measures[f"{slug}_sum"]] / np.maximum(view.market[:, measures[f"{slug}_count"]], 1)
+    for mean, (summed, counted) in measures.means.items():
+        total, count = sums[summed], sums[counted]
+        market = view.market[:, measures[summed]] / np.maximum(view.market[:, measures[counted]], 1)
         overall = _shrunk(total[0], count[0], market[request])
-        grid[f"{slug}_mean"] = np.vstack([overall, _shrunk(total[1:], count[1:], overall)])
+        grid[mean] = np.vstack([overall, _shrunk(total[1:], count[1:], overall)])
     return grid
 
 

@@ -1,5 +1,7 @@
 """Text as terms."""
 
+from hashlib import blake2b
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,6 +12,7 @@ MAX_CHARACTERS = 20_000
 MAX_TERMS = 50_000
 MIN_TEXTS = 3
 MAX_SHARE = 0.3
+_SPELLED_OUT = 80
 
 
 def words(texts: pa.Array | pa.ChunkedArray) -> tuple[Ints, pa.Array]:
@@ -18,6 +21,16 @@ def words(texts: pa.Array | pa.ChunkedArray) -> tuple[Ints, pa.Array]:
     owners, found = members(pc.utf8_split_whitespace(pc.replace_substring_regex(lower, r"[^\pL\pM\pN+#]+", " ")))
     is_word = pc.not_equal(found, "")
     return owners[np.asarray(is_word)], found.filter(is_word)
+
+
+def fingerprints(texts: pa.Array) -> pa.Array:
+    """Short keys that are equal where the words are."""
+    encoded = texts.dictionary_encode()
+    joined = pc.binary_join(as_lists(*words(encoded.dictionary), len(encoded.dictionary)), " ").to_pylist()
+    short = [
+        each if len(each) <= _SPELLED_OUT else blake2b(each.encode(), digest_size=12).hexdigest() for each in joined
+    ]
+    return pa.array([each or None for each in short], pa.string()).take(encoded.indices)
 
 
 def fit_terms(texts: pa.Array | pa.ChunkedArray) -> dict[str, float]:

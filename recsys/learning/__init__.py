@@ -1,1 +1,1 @@
-"""Models that learn from graded lists. Arrays in and out: nothing here needs Feast or DuckDB."""
+"""Rankers, regressors and survival models. Arrays in and out: nothing here needs Feast or DuckDB."""

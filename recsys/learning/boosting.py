@@ -12,7 +12,7 @@ import numpy as np
 import xgboost as xgb
 
 from recsys.arrays import Floats
-from recsys.config import Ranker
+from recsys.config import RankerSettings
 from recsys.errors import InputError
 from recsys.learning.linear import Linear, fit_linear
 from recsys.learning.lists import GradedLists
@@ -100,7 +100,7 @@ def fit_ranker(
     parts: Sequence[GradedLists],
     validation: Sequence[GradedLists],
     trees: int,
-    settings: Ranker,
+    settings: RankerSettings,
     device: str,
     seed: int,
 ) -> BoostedRanker:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.arrays import Ints, Mask, find, offsets, paired, ranges, whole
-from recsys.config import Config
+from recsys.config import RankConfig
 from recsys.features.catalogue import Catalogue
 from recsys.features.keys import Batch, Pairs
 from recsys.features.totals import TotalsReader
@@ -26,7 +26,7 @@ class Rule:
     columns: dict[Input, str | None]
 
     @classmethod
-    def of(cls, config: Config) -> "Rule | None":
+    def of(cls, config: RankConfig) -> "Rule | None":
         if (expression := eligibility(config)) is None:
             return None
         return cls(expression, {each: rule_column(each, config) for each in expression.inputs})
@@ -72,7 +72,7 @@ def _kinds(columns: Iterable[pa.Array], rows: int) -> Ints:
 class Criteria:
     """The criteria as they apply to one batch."""
 
-    config: Config
+    config: RankConfig
     schema: Schema
     rule: Rule | None
     catalogue: Catalogue

@@ -10,13 +10,14 @@ from pydantic import BaseModel
 
 from recsys.arrays import Floats, Ints, floats, offsets, places
 from recsys.collaborative.vintages import Vintages
-from recsys.config import Config
+from recsys.config import RankConfig
 from recsys.features.attributes import AttributeEncoding, AttributeTable
 from recsys.features.catalogue import Catalogue
 from recsys.features.gather import Cells
 from recsys.features.keys import Batch, Pairs, Vocabulary
 from recsys.features.matrix import Columns, history_matrix
-from recsys.features.totals import Measures, TotalsReader
+from recsys.features.measures import Measures
+from recsys.features.totals import TotalsReader
 from recsys.learning.boosting import BoostedRanker
 from recsys.progress import log
 from recsys.rank.criteria import Criteria, Rule
@@ -85,7 +86,7 @@ class Asked(Criteria):
 
 @dataclass(frozen=True)
 class Matcher:
-    config: Config
+    config: RankConfig
     vocabulary: Vocabulary
     measures: Measures
     encodings: Encodings

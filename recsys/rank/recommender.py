@@ -1,53 +1,43 @@
 """Scores new requests with a release."""
 
-import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import Any
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from recsys.arrays import places, slices, times
 from recsys.collaborative.vintages import Vintages, open_lexicon
-from recsys.config import Config
-from recsys.errors import InputError, RecsysError, count
+from recsys.config import Config, RankConfig
+from recsys.errors import InputError, count
 from recsys.features.catalogue import Catalogue
 from recsys.progress import log
 from recsys.rank.matcher import Matcher
 from recsys.rank.models import Models
 from recsys.rank.scorer import Scorer
 from recsys.schema import slugs
-from recsys.store.lookup import lookup
+from recsys.store.loaded import Loaded
+from recsys.store.lookup import code_of, lookup
 from recsys.store.releases import Release, Workdir
-from recsys.store.repository import readers, stored_vectors
-from recsys.tables.history import now
+from recsys.store.repository import stored_vectors
 from recsys.tables.new import NewRequests, Supplied, TableLike, as_list, read_candidates, read_ids, read_requests
 
 MAX_TOP = 10_000
 
 
-class Recommender:
-    """One release, ready to score. It reads the workdir and never the sources."""
+class Recommender(Loaded[RankConfig]):
+    """One release of a ranking task, ready to score."""
 
     def __init__(self, workdir: Workdir, release: Release, spelled_as: Config) -> None:
-        """`spelled_as` is the config as it stands now, which says how dates and numbers in new files are written."""
-        self._release = release
-        self._config = release.manifest.config.with_sources_of(spelled_as)
+        super().__init__(workdir, release, spelled_as)
         self._models = Models.open(release.folder)
-        self._offline, self._online = readers(workdir, release)
         vocabulary, catalogue = release.manifest.vocabulary, Catalogue.open(release.folder)
         vintages = None
         if self._models.ranker.method != "context only":
             users = stored_vectors(self._online.store, release, "user")
             vintages = Vintages(release.folder, open_lexicon(release), catalogue.ids, users)
-        self._matcher = Matcher(self._config, vocabulary, release.measures, self._models.encodings, catalogue, vintages)
-
-    @property
-    def release(self) -> str:
-        return self._release.name
+        self._matcher = Matcher(self.config, vocabulary, release.measures, self._models.encodings, catalogue, vintages)
 
     def score(self, requests: TableLike, top: int = 10, candidates: TableLike | None = None) -> pd.DataFrame:
         """The best `top` items for each request: its id, the item's id, `rank` from 1, and `score`.
@@ -64,7 +54,7 @@ class Recommender:
         exclude: Sequence[Any] = (),
     ) -> pd.DataFrame:
         """The best `top` items for one request, which needs no id. A candidate is an id, or a mapping with `id`."""
-        item = self._config.interactions.item
+        item = self.config.interactions.item
         frame = request if isinstance(request, pd.DataFrame) else pd.DataFrame([dict(request)])
         if len(frame) != 1:
             raise InputError(f"recommend takes one request, but got {len(frame):,}. Use score for a table of them.")
@@ -82,34 +72,20 @@ class Recommender:
 
     def lookup(self, item: Any, context: Mapping[str, Any] | None = None) -> dict[str, dict[str, Any]]:
         """An item's online features, overall and under each of the given context values."""
+        code = code_of(self._release, "item", read_ids([item], "the item"), self._matcher.catalogue.ids)
         with self._still_stored():
-            return lookup(self._release, self._online, self._matcher.catalogue.ids, item, context or {})
-
-    @contextmanager
-    def _still_stored(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.OperationalError, duckdb.IOException, FileNotFoundError) as error:
-            if self._release.folder.exists():
-                raise RecsysError(
-                    f"Cannot read the store ({error}). To rebuild it: recsys materialize CONFIG"
-                ) from None
-            raise RecsysError(
-                f"Release {self.release} has been retired. Call recsys.load again for the live one."
-            ) from None
+            return lookup(self._release, self._online, code, context or {})
 
     def _read(self, requests: TableLike, needs_id: bool = True, encoding: str = "utf-8") -> NewRequests:
-        manifest = self._release.manifest
-        present = max(now(), manifest.cutoff) if self._config.time_kind == "date" else manifest.cutoff
-        return read_requests(requests, self._config, manifest.habits, present, encoding, needs_id)
+        return read_requests(requests, self.config, self._release.manifest.habits, self._present, encoding, needs_id)
 
     def _read_candidates(self, candidates: TableLike, new: NewRequests | None, encoding: str = "utf-8") -> Supplied:
-        return read_candidates(candidates, self._config, self._release.manifest.habits, new, encoding)
+        return read_candidates(candidates, self.config, self._release.manifest.habits, new, encoding)
 
     def _chunks(self, new: NewRequests, top: int, supplied: Supplied | None, exclude: pa.Array) -> Iterator[pa.Table]:
         if not isinstance(top, int | np.integer) or not 1 <= top <= MAX_TOP:
             raise InputError(f"top must be a whole number from 1 to {MAX_TOP:,}, not {top!r}.")
-        manifest, config = self._release.manifest, self._config
+        manifest, config = self._release.manifest, self.config
         scorer = Scorer(self._matcher, self._models, top, exclude, supplied)
         as_of = np.minimum(times(new.table["time"]), manifest.cutoff)
         id_names, unserved = [config.request_id, config.interactions.item], 0

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from recsys.arrays import NEVER, Ints, Mask, find, lottery, times
-from recsys.config import Config
+from recsys.config import RankConfig
 from recsys.features.keys import Pairs
 from recsys.schema import Schema
 from recsys.tables.history import History
@@ -54,7 +54,7 @@ class Outcomes:
 
 @dataclass(frozen=True)
 class Timeline:
-    config: Config
+    config: RankConfig
     history: History
 
     @cached_property

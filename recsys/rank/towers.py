@@ -60,5 +60,5 @@ class TowerSchedule:
         with stage("Computing vectors"):
             write_vintages(archive, folder)
         archive.lexicon.save(fitter.folder / "lexicon.parquet")
-        users = define_vectors(self.workdir, folder, matcher.schema)
+        users = define_vectors(self.workdir, folder, matcher.schema, "user")
         return replace(matcher, vintages=Vintages(folder, archive.lexicon, archive.history.item_ids, users))

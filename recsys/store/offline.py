@@ -13,7 +13,8 @@ from feast import FeatureStore
 from recsys.arrays import Floats, Ints, codes, timestamps, whole
 from recsys.database import query, render
 from recsys.features.keys import Keys
-from recsys.features.totals import Leaders, Measures
+from recsys.features.measures import Measures
+from recsys.features.totals import Leaders
 
 
 @dataclass(frozen=True)
@@ -51,5 +52,5 @@ class OfflineTotals:
         bounds = (
             {"earliest": keys.as_of.min(), "latest": keys.as_of.max()} if len(keys) else {"earliest": 0, "latest": 0}
         )
-        sql = render("leaders", path=self.folder / "totals", decay=self.measures.decay, most=most, **bounds)
+        sql = render("rank/leaders", path=self.folder / "totals", measures=self.measures, most=most, **bounds)
         return Leaders(*(column.to_numpy() for column in query(sql, asked=asked).columns))

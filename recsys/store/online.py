@@ -18,14 +18,16 @@ from feast import FeatureStore, FeatureView
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
 
-from recsys.arrays import Floats, Ints, find, offsets, timestamps
+from recsys.arrays import Floats, Ints, find, offsets, slices, timestamps
 from recsys.database import query, render
 from recsys.errors import RecsysError
 from recsys.features.keys import Keys, key_names
-from recsys.features.totals import Leaders, Measures
+from recsys.features.measures import Measures
+from recsys.features.totals import Leaders
 from recsys.schema import OVERALL
 
 CACHE_BYTES = 512 * 2**20
+_KEYS_AT_ONCE = 5_000
 _OVERALL_KEY = key_names(OVERALL, pa.array([""]))[0].as_py()
 
 
@@ -35,8 +37,13 @@ def read_online(store: FeatureStore, view: FeatureView, keys: dict[str, list[str
         EntityKey(join_keys=keys, entity_values=[Value(string_val=each) for each in key])
         for key in zip(*keys.values(), strict=True)
     ]
-    features = [feature.name for feature in view.features]
-    return [values for _, values in store.provider.online_read(store.config, view, entities, features)]
+    return [
+        values
+        for run in slices(len(entities), _KEYS_AT_ONCE)
+        for _, values in store.provider.online_read(
+            store.config, view, entities[run], [each.name for each in view.features]
+        )
+    ]
 
 
 def _record(measures: Measures) -> np.dtype:

@@ -11,19 +11,19 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, Protocol
 from uuid import uuid4
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from recsys.config import Config
+from recsys.config import AnyConfig, PriceConfig
 from recsys.errors import InputError, RecsysError
 from recsys.features.keys import Vocabulary
-from recsys.features.totals import Decay, Measures
+from recsys.features.measures import Decay, Measures, PriceMeasures, RankMeasures
 from recsys.project import Project
 from recsys.schema import Schema
 from recsys.tables.sheet import Habits
@@ -31,7 +31,20 @@ from recsys.tables.sheet import Habits
 FORMAT = 1
 
 
-class Manifest(BaseModel, frozen=True):
+class Reading(Protocol):
+    """What a release takes over from the tables that it was built from."""
+
+    @property
+    def start(self) -> int: ...
+    @property
+    def cutoff(self) -> int: ...
+    @property
+    def habits(self) -> dict[str, Habits]: ...
+    @property
+    def integer_ids(self) -> bool: ...
+
+
+class Manifest(BaseModel, Generic[AnyConfig], frozen=True):
     """All that is needed, beside the release's files, to compute its features again."""
 
     format: int = FORMAT
@@ -39,21 +52,42 @@ class Manifest(BaseModel, frozen=True):
     trained_in: str  # the release whose run made the models
     trained_until: int
     cutoff: int
-    config: Config
+    config: AnyConfig
     vocabulary: Vocabulary
     decay: Decay
     habits: dict[str, Habits]
     integer_ids: bool
 
+    @staticmethod
+    def of(
+        folder: Path, config: AnyConfig, read: Reading, vocabulary: Vocabulary, decay: Decay
+    ) -> "Manifest[AnyConfig]":
+        return Manifest(
+            created_at=datetime.now(UTC),
+            trained_in=folder.name,
+            trained_until=read.cutoff,
+            cutoff=read.cutoff,
+            config=config,
+            vocabulary=vocabulary,
+            decay=decay.centred(read.start, read.cutoff),
+            habits=read.habits,
+            integer_ids=read.integer_ids,
+        )
+
+    def refreshed(self, folder: Path, config: AnyConfig, read: Reading) -> "Manifest[AnyConfig]":
+        """For newer tables under the same models."""
+        fresh = Manifest.of(folder, config, read, self.vocabulary, self.decay)
+        return fresh.model_copy(update={"trained_in": self.trained_in, "trained_until": self.trained_until})
+
 
 @dataclass(frozen=True)
-class Release:
+class Release(Generic[AnyConfig]):
     folder: Path
-    manifest: Manifest
+    manifest: Manifest[AnyConfig]
 
-    @classmethod
-    def open(cls, folder: Path) -> "Release":
-        return cls(folder, Manifest.model_validate(_read_stamped(folder / "release.json")))
+    @staticmethod
+    def open(folder: Path) -> "Release":
+        return Release(folder, Manifest.model_validate(_read_stamped(folder / "release.json")))
 
     def save(self) -> None:
         (self.folder / "release.json").write_text(self.manifest.model_dump_json(), "utf-8")
@@ -63,8 +97,11 @@ class Release:
         return self.folder.name
 
     @property
-    def has_vectors(self) -> bool:
-        return (self.folder / "vectors").is_dir()
+    def vector_kinds(self) -> dict[str, bool]:
+        """Whose vectors it has, and whether each kind is online."""
+        config = self.manifest.config
+        kinds = {"owner": True} if isinstance(config, PriceConfig) else {"item": config.store.named, "user": True}
+        return kinds if (self.folder / "vectors").is_dir() else {}
 
     @cached_property
     def schema(self) -> Schema:
@@ -72,7 +109,9 @@ class Release:
 
     @cached_property
     def measures(self) -> Measures:
-        return Measures(self.schema.feedback, self.manifest.decay)
+        if isinstance(self.manifest.config, PriceConfig):
+            return PriceMeasures(self.manifest.decay)
+        return RankMeasures(self.schema.feedback, self.manifest.decay)
 
 
 class State(BaseModel, frozen=True):

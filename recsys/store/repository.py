@@ -13,7 +13,7 @@ from feast import FeatureStore, FeatureView, RepoConfig
 
 from recsys.database import identifier
 from recsys.feature_repo import definitions
-from recsys.features.totals import Measures
+from recsys.features.measures import Measures
 from recsys.project import Project
 from recsys.schema import Schema
 from recsys.store.offline import OfflineTotals
@@ -44,14 +44,14 @@ def define_totals(workdir: Workdir, folder: Path, measures: Measures) -> Offline
     return OfflineTotals(store, view.name, folder, measures)
 
 
-def define_vectors(workdir: Workdir, folder: Path, schema: Schema) -> StoredVectors:
-    """The same for the users' vectors."""
+def define_vectors(workdir: Workdir, folder: Path, schema: Schema, kind: str) -> StoredVectors:
+    """The same for the users' or the owners' vectors."""
     view = definitions.vector_view(
-        folder.name, os.path.relpath(folder, workdir.feature_repo), schema, "user", online=False
+        folder.name, os.path.relpath(folder, workdir.feature_repo), schema, kind, online=False
     )
     store = open_store(workdir, folder)
     store.apply(definitions.with_entities([view]))
-    return StoredVectors(store, view.name, definitions.vector_key(schema, "user"), None)
+    return StoredVectors(store, view.name, definitions.vector_key(schema, kind), None)
 
 
 def stored_vectors(store: FeatureStore, release: Release, kind: str) -> StoredVectors:

@@ -1,23 +1,42 @@
 """Vectors, through Feast: online for the release's cutoff, and offline for earlier times."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from feast import FeatureStore
+import pyarrow.parquet as pq
+from feast import FeatureStore, FeatureView
 
-from recsys.arrays import Floats, codes, whole
+from recsys.arrays import Floats, Ints, codes, floats, timestamps, whole
 from recsys.errors import RecsysError
 from recsys.store.online import read_online
-from recsys.store.sources import to_datetime
 
 ANYONE = ""
 """The id under which the vector of a user with no history is kept."""
 
+PEER_FEATURES = ("peer_residual", "peer_similarity")
+"""Kept beside an owner's vector: how the owners nearest to it stand against the market, and how near they are."""
+
 
 def as_matrix(vectors: pa.Array | pa.ChunkedArray, dimensions: int) -> Floats:
     return np.array(whole(vectors).flatten(), np.float32).reshape(-1, dimensions)
+
+
+def write_vectors(folder: Path, ids: pa.Array, vectors: Floats, as_of: int, until: int | None, **more: Floats) -> None:
+    """A file of a vector view's source: what holds from `as_of` until a later moment, if there is one."""
+    folder.mkdir(parents=True, exist_ok=True)
+    columns = {
+        "id_text": ids,
+        "embedding": pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1]).cast(pa.list_(pa.float32())),
+        "event_timestamp": timestamps(np.full(len(ids), as_of)),
+        "superseded_at": pa.repeat(pa.scalar(until, pa.timestamp("us")), len(ids)),
+    }
+    pq.write_table(pa.table(columns | more), folder / f"{as_of}.parquet", use_dictionary=False)
 
 
 @dataclass(frozen=True)
@@ -30,18 +49,37 @@ class StoredVectors:
     def read(self, users: pa.Array, as_of: int) -> Floats:
         """Shape (users, dimensions)."""
         names = pa.concat_arrays([pa.array([ANYONE]), users.drop_null().unique()])
-        vectors = self.online(names) if as_of == self.online_from else self._offline(names, as_of)
+        vectors = self.online(names) if as_of == self.online_from else whole(self._offline(names, as_of)["embedding"])
         if not vectors[0].is_valid:
             raise RecsysError(f"The store has lost the view {self.view}. Run recsys materialize to fill it again.")
         known = names.filter(vectors.is_valid())
         return as_matrix(vectors, len(vectors[0]))[np.maximum(codes(users, known), 0)]
 
-    def online(self, ids: pa.Array) -> pa.Array:
-        values = read_online(self.store, self.store.get_feature_view(self.view), {self.join_key: ids.to_pylist()})
-        return pa.array(
-            [each and list(each["embedding"].float_list_val.val) for each in values], pa.list_(pa.float32())
-        )
+    def peers(self, owners: pa.Array, as_of: Ints) -> Floats:
+        """NaN for an owner with no vector yet. Shape (owners, PEER_FEATURES)."""
+        owners = owners.fill_null(ANYONE)
+        if (as_of != self.online_from).any():
+            found = self._offline(owners, as_of, PEER_FEATURES)
+            return np.array([floats(found[name]) for name in PEER_FEATURES]).T
+        distinct, nothing = owners.unique(), [np.nan] * len(PEER_FEATURES)
+        values = [
+            [each[name].double_val for name in PEER_FEATURES] if each else nothing for each in self._online(distinct)
+        ]
+        return np.array([*values, nothing])[codes(owners, distinct)]
 
-    def _offline(self, ids: pa.Array, as_of: int) -> pa.Array:
-        entities = pd.DataFrame({self.join_key: ids.to_pandas(), "event_timestamp": to_datetime(as_of)})
-        return whole(self.store.get_historical_features(entities, [f"{self.view}:embedding"]).to_arrow()["embedding"])
+    def online(self, ids: pa.Array) -> pa.Array:
+        vectors = [each and list(each["embedding"].float_list_val.val) for each in self._online(ids)]
+        return pa.array(vectors, pa.list_(pa.float32()))
+
+    @cached_property
+    def _feast_view(self) -> FeatureView:
+        return self.store.get_feature_view(self.view)
+
+    def _online(self, ids: pa.Array) -> list[dict[str, Any] | None]:
+        return read_online(self.store, self._feast_view, {self.join_key: ids.to_pylist()})
+
+    def _offline(self, ids: pa.Array, as_of: Ints | int, features: Sequence[str] = ("embedding",)) -> pa.Table:
+        entities = pd.DataFrame(
+            {self.join_key: ids.to_pandas(), "event_timestamp": pd.to_datetime(as_of, unit="us", utc=True)}
+        )
+        return self.store.get_historical_features(entities, [f"{self.view}:{name}" for name in features]).to_arrow()

@@ -1,10 +1,10 @@
 """The columns of a request and of an item, typed alike for the history and for new files."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import pyarrow as pa
 
-from recsys.config import Column, Config
+from recsys.config import Column, Config, RankConfig
 from recsys.errors import InputError
 from recsys.schema import Attribute, Schema
 from recsys.tables.expressions import Expression, Input
@@ -13,7 +13,7 @@ from recsys.tables.sheet import Sheet
 from recsys.tables.values import ValueKind
 
 
-def eligibility(config: Config) -> Expression | None:
+def eligibility(config: RankConfig) -> Expression | None:
     if config.eligible is None:
         return None
     rule = Expression(config.eligible, "eligible")
@@ -25,18 +25,18 @@ def eligibility(config: Config) -> Expression | None:
     return rule
 
 
-def _is_item_id(each: Input, config: Config) -> bool:
+def _is_item_id(each: Input, config: RankConfig) -> bool:
     names = [config.interactions.item, *([config.items.id] if config.items else [])]
     return each.table == "item" and fold(each.name) in map(fold, names)
 
 
-def rule_column(each: Input, config: Config) -> str | None:
+def rule_column(each: Input, config: RankConfig) -> str | None:
     """Where a typed table holds an input of `eligible`. None for the item's id, which is known without a profile."""
     rule = eligibility(config)
     return None if rule is None or _is_item_id(each, config) else f"rule_{rule.inputs.index(each)}"
 
 
-def rule_inputs(config: Config, table: str) -> dict[str, str]:
+def rule_inputs(config: RankConfig, table: str) -> dict[str, str]:
     """The columns of `request` or `item` that `eligible` reads: the typed table's name for each, and the user's."""
     inputs = rule.inputs if (rule := eligibility(config)) else []
     return {column: each.name for each in inputs if each.table == table and (column := rule_column(each, config))}
@@ -60,29 +60,38 @@ def declared_kinds(columns: Mapping[str, Column]) -> dict[str, ValueKind]:
     return {name: column.kind for name, column in columns.items() if not column.sql and column.kind != "category"}
 
 
-def request_sources(config: Config, section: str) -> list[str]:
+def request_sources(config: RankConfig, section: str) -> list[str]:
     asking = config.asking
     ids = filter(None, [config.request_id, asking.user])
     return [*ids, asking.time, *needed(asking.context, f"{section}.context"), *rule_inputs(config, "request").values()]
 
 
-def request_columns(
-    sheet: Sheet, config: Config, ids: pa.Array, time: pa.Array, absent: Iterable[str] = ()
-) -> dict[str, pa.Array]:
-    """A column for each context and for each input of `eligible`. The `absent` contexts are empty."""
-    asking, columns = config.asking, {}
-    known = {config.request_id: ids, asking.time: time}
+def context_columns(sheet: Sheet, config: Config, absent: Collection[str] = ()) -> dict[str, pa.Array]:
+    """A column for each context. The `absent` ones are empty."""
+    spec, columns = config.asking, {}
     for context in Schema.of(config).given:
-        if context.name in absent:
-            kind = asking.context[context.name].kind if context.name in asking.context else "id"
-            columns[context.column] = sheet.parse(pa.nulls(len(sheet), pa.string()), context.name, kind)
-        elif context.kind == "user":
-            columns[context.column] = known[context.name] = sheet.typed(context.name, "id", f"{sheet.section}.user")
+        name = context.name
+        if name in absent:
+            columns[context.column] = sheet.parse(pa.nulls(len(sheet), pa.string()), name, spec.kinds[name])
+        elif context.kind == "id":
+            columns[context.column] = sheet.typed(
+                name, "id", f"{sheet.section}.{'user' if config.task == 'rank' else 'id'}"
+            )
         else:
-            column = asking.context[context.name]
-            columns[context.column] = sheet.declared(context.name, column, f"{sheet.section}.context")
-            if column.sql:
-                known[context.name] = columns[context.column]
+            columns[context.column] = sheet.declared(name, spec.context[name], f"{sheet.section}.context")
+    return columns
+
+
+def request_columns(
+    sheet: Sheet, config: RankConfig, ids: pa.Array, time: pa.Array, absent: Collection[str] = ()
+) -> dict[str, pa.Array]:
+    """The contexts, and a column for each input of `eligible`."""
+    asking, columns = config.asking, context_columns(sheet, config, absent)
+    known = {config.request_id: ids, asking.time: time} | {
+        each.name: columns[each.column]
+        for each in Schema.of(config).given
+        if each.name not in absent and (each.kind == "id" or asking.context[each.name].sql)
+    }
     return columns | rule_columns(sheet, rule_inputs(config, "request"), known)
 
 

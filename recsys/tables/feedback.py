@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from recsys.arrays import Ints, floats, times
-from recsys.config import Config, microseconds
+from recsys.config import RankConfig, microseconds
 from recsys.database import query, render
 from recsys.errors import InputError, count
 from recsys.schema import Schema
@@ -26,7 +26,7 @@ class _Timing:
     settles: bool  # whether a value is taken for false while it is awaited
 
 
-def feedback_sources(config: Config) -> list[str]:
+def feedback_sources(config: RankConfig) -> list[str]:
     """The columns that feedback reads. Each is looked for in the interactions, and then in the requests."""
     return [
         source
@@ -35,7 +35,7 @@ def feedback_sources(config: Config) -> list[str]:
     ]
 
 
-def read_feedback(config: Config, acted: Sheet, asked: Sheet, request_of: Ints) -> dict[str, pa.Array]:
+def read_feedback(config: RankConfig, acted: Sheet, asked: Sheet, request_of: Ints) -> dict[str, pa.Array]:
     """Columns *_value and *_stamp, with a row for each of `acted`."""
 
     def holder(name: str, table: str = "") -> Sheet:
@@ -62,7 +62,7 @@ def read_feedback(config: Config, acted: Sheet, asked: Sheet, request_of: Ints) 
     return columns
 
 
-def merge_interactions(config: Config, rows: pa.Table, limit: int, notes: list[str]) -> pa.Table:
+def merge_interactions(config: RankConfig, rows: pa.Table, limit: int, notes: list[str]) -> pa.Table:
     """Applies the rules of time, and adds to `notes` what they leave unknown."""
     schema, timings = Schema.of(config), {}
     for slug, (name, spec) in zip(schema.feedback, config.interactions.feedback.items(), strict=True):
@@ -89,7 +89,7 @@ def merge_interactions(config: Config, rows: pa.Table, limit: int, notes: list[s
         timings[slug] = _Timing(slug, delay, settles_after, zero_is_false, settles)
 
     attributes = [each.column for each in schema.applicant_attributes]
-    merged = query(render("interactions", feedback=timings.values(), attributes=attributes), rows=rows)
+    merged = query(render("rank/interactions", feedback=timings.values(), attributes=attributes), rows=rows)
     if repeats := len(rows) - len(merged):
         notes.append(f"Merged {count(repeats, 'interaction')} that repeated a request and an item.")
     return merged.combine_chunks()

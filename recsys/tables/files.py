@@ -36,7 +36,8 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
 
 
-def read(source: Source, folder: Path, wanted: Collection[str], encoding_option: str) -> RawTable:
+def read(source: Source, folder: Path, wanted: Collection[str], encoding_option: str, keeps_all: bool) -> RawTable:
+    """With `keeps_all`, a file's other columns are read too."""
     folded = {fold(name) for name in wanted}
     if source.frame is not None:
         return _read_frame(source.frame, folded)
@@ -46,9 +47,11 @@ def read(source: Source, folder: Path, wanted: Collection[str], encoding_option:
     try:
         if path.suffix.lower() in PARQUET_ENDINGS:
             header = pq.ParquetDataset(path).schema.names
-            return RawTable(header, pq.read_table(path, columns=[name for name in header if fold(name) in folded]))
+            return RawTable(
+                header, pq.read_table(path, columns=[name for name in header if keeps_all or fold(name) in folded])
+            )
         if path.suffix.lower() in TEXT_ENDINGS:
-            return _read_text(path, source.encoding, folded)
+            return _read_text(path, source.encoding, folded, keeps_all)
     except UnicodeError:
         raise InputError(
             f"{source.path} is not {source.encoding} text.\n"
@@ -76,13 +79,13 @@ def from_series(series: Any) -> pa.Array:
         return pa.array(series.map(str, na_action="ignore"), pa.string(), from_pandas=True)
 
 
-def _read_text(path: Path, encoding: str, wanted: Collection[str]) -> RawTable:
+def _read_text(path: Path, encoding: str, wanted: Collection[str], keeps_all: bool) -> RawTable:
     with path.open(encoding=encoding) as text, tempfile.NamedTemporaryFile("w", encoding="utf-8") as body:
         lines = [line.removeprefix("\ufeff") for line in islice(text, _HEADER_WITHIN_LINES)]
         if not any(line.strip() for line in lines):
             raise InputError(f"{path.name} is empty.")
         delimiter, header, lines_above = _find_header(lines, wanted)
-        chosen = [place for place, name in enumerate(header) if fold(name) in wanted]
+        chosen = [place for place, name in enumerate(header) if keeps_all or fold(name) in wanted]
         if not chosen:
             return RawTable(header, pa.table({}))
         # DuckDB gets the rows alone, in UTF-8 and with one kind of line ending.

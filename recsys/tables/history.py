@@ -1,8 +1,7 @@
 """The user's sources as typed tables, in an order that does not depend on the order of their rows."""
 
-import time
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +9,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.arrays import NEVER, Ints, Mask, codes, floats, times, timestamps, whole
-from recsys.config import STEP, Column, Config, Items, Table
+from recsys.config import STEP, Items, RankConfig
 from recsys.database import query, render
 from recsys.errors import InputError, count
 from recsys.schema import Schema
 from recsys.tables import columns
 from recsys.tables.feedback import feedback_sources, merge_interactions, read_feedback
+from recsys.tables.intake import Intake
 from recsys.tables.sheet import Habits, Sheet
-from recsys.tables.values import TIME, ValueKind
+from recsys.tables.values import TIME
 
 
 @dataclass(frozen=True)
-class History:
-    """All that happened before `cutoff`. A request's code is its row, and an item's is its place in `item_ids`.
+class Past:
+    """What totals are built from. A request's code is its row, and an item's is its place in `item_ids`."""
+
+    requests: pa.Table
+    interactions: pa.Table
+    item_ids: pa.Array
+    cutoff: int
+
+
+@dataclass(frozen=True)
+class History(Past):
+    """All that a ranking task's sources say happened before `cutoff`.
 
     requests      request, time, alike, context_*, rule_*; oldest first. In an event log, the requests of one
                   user in one context share `alike`; elsewhere each request has its own.
@@ -31,14 +41,14 @@ class History:
     profiles      item, valid_from, attribute_*, rule_*; the items on offer, in the order of item and time.
     """
 
-    requests: pa.Table
-    interactions: pa.Table
     profiles: pa.Table
-    item_ids: pa.Array
     integer_ids: bool  # whether the source held item ids as numbers
-    cutoff: int
     habits: dict[str, Habits]  # by section
     notes: list[str]
+
+    @property
+    def start(self) -> int:
+        return int(times(self.requests["time"][:1])[0])
 
     def without_requests(self, hidden: Mask) -> "History":
         """The history as if these requests had drawn no interactions."""
@@ -58,37 +68,28 @@ class History:
         return np.where(floats(rows[f"{feedback}_value"]) > 0, times(rows[f"{feedback}_known_at"]), NEVER)
 
 
-def now() -> int:
-    return time.time_ns() // 1_000
-
-
-def read_history(config: Config, folder: Path, as_of: int | None = None) -> History:
-    return _Reader(config, folder, Schema.of(config), as_of).read()
+def read_history(config: RankConfig, folder: Path, as_of: int | None = None) -> History:
+    return _Reader(config, folder, as_of).read()
 
 
 def _counted_from_the_end(users: pa.Array, positions: pa.Array) -> pa.Array:
     """Puts every user's last event at time 0, the one before at -1, and so on. A time split is then leave-one-out."""
     events = pa.table({"row": np.arange(len(users)), "user": users, "position": positions})
-    steps = query(render("steps_from_the_end"), events=events)["steps"].to_numpy()
+    steps = query(render("rank/steps_from_the_end"), events=events)["steps"].to_numpy()
     return timestamps(-steps * STEP)
 
 
-@dataclass
-class _Reader:
-    config: Config
-    folder: Path
-    schema: Schema
-    as_of: int | None
-    notes: list[str] = field(default_factory=list)
+class _Reader(Intake):
+    config: RankConfig
 
-    def __post_init__(self) -> None:
-        present = now() if self.config.time_kind == "date" else NEVER
-        self.limit = present if self.as_of is None or self.config.time_kind == "position" else self.as_of
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema.of(self.config)
 
     def read(self) -> History:
         config, spec = self.config, self.config.interactions
         asked, acted = self._open_requests_and_interactions()
-        self._require(acted, spec.item, "id", "interactions.item")
+        self.require(acted, spec.item, "id", "interactions.item")
         if config.requests:
             request_of = self._join(asked, acted, config.requests.id, str(spec.request))
         else:
@@ -123,7 +124,7 @@ class _Reader:
         integer_ids = pa.types.is_integer(raw_id.type) and raw_id.type != pa.uint64()
         cutoff = self._cutoff(requests, interactions, profiles)
         habits = {sheet.section: sheet.habits for sheet in (asked, acted)}
-        return History(requests, interactions, profiles, item_ids, integer_ids, cutoff, habits, self.notes)
+        return History(requests, interactions, item_ids, cutoff, profiles, integer_ids, habits, self.notes)
 
     def _open_requests_and_interactions(self) -> tuple[Sheet, Sheet]:
         config, spec = self.config, self.config.interactions
@@ -131,49 +132,19 @@ class _Reader:
         own = [spec.item, *columns.needed(spec.attributes, "interactions.attributes"), *shared]
         if config.requests is None:
             wanted = own + columns.request_sources(config, "interactions")
-            events = self._open("interactions", spec, spec.time, wanted, spec.context)
+            events = self.open("interactions", spec, spec.time, wanted, spec.context)
             return events, events
         wanted = shared + columns.request_sources(config, "requests")
-        asked = self._open("requests", config.requests, config.requests.time, wanted, config.requests.context)
-        return asked, self._open("interactions", spec, spec.time, [*own, str(spec.request)], spec.attributes)
-
-    def _open(
-        self, section: str, spec: Table, clock: str | None, wanted: Iterable[str], declared: Mapping[str, Column]
-    ) -> Sheet:
-        """The rows that pass `where` and are dated before the limit."""
-        kinds, time_kind = columns.declared_kinds(declared), self.config.time_kind
-        if clock:
-            kinds[clock] = "date" if time_kind == "date" else "number"
-        wanted = [*wanted, *columns.names_in(spec.where, key=f"{section}.where"), *filter(None, [clock])]
-        sheet = Sheet(spec.source, self.folder, section, wanted, Habits(kinds=kinds))
-        rows = len(sheet)
-        sheet.where(spec.where)
-        self._note(sheet, rows - len(sheet), f"that {section}.where excludes")
-        if clock:
-            late = times(self._require(sheet, clock, time_kind, f"{section}.time")) >= self.limit
-            sheet.keep(~late)
-            self._note(
-                sheet, late.sum(), "dated in the future" if self.as_of is None else "dated at or after the cutoff"
-            )
-        return sheet
-
-    def _note(self, sheet: Sheet, rows: int, reason: str) -> None:
-        if rows:
-            self.notes.append(f"{sheet.label}: left out {count(rows, 'row')} {reason}.")
-
-    def _require(self, sheet: Sheet, name: str, kind: ValueKind, key: str) -> pa.Array:
-        column = sheet.typed(name, kind, key)
-        sheet.keep(np.asarray(column.is_valid()))
-        self._note(sheet, column.null_count, f'with no "{name}"')
-        return column.drop_null()
+        asked = self.open("requests", config.requests, config.requests.time, wanted, config.requests.context)
+        return asked, self.open("interactions", spec, spec.time, [*own, str(spec.request)], spec.attributes)
 
     def _join(self, asked: Sheet, acted: Sheet, id_name: str, request_name: str) -> np.ndarray:
         """Each interaction's row among the requests."""
-        ids = self._require(asked, id_name, "id", "requests.id")
+        ids = self.require(asked, id_name, "id", "requests.id")
         asked.refuse_repeats(id_name, ids, "Each request needs one row and an id of its own.")
         request_of = codes(acted.typed(request_name, "id", "interactions.request"), ids)
         acted.keep(request_of >= 0)
-        self._note(acted, (request_of < 0).sum(), f'whose "{request_name}" is not among the requests')
+        self.note(acted, (request_of < 0).sum(), f'whose "{request_name}" is not among the requests')
         return request_of[request_of >= 0]
 
     def _in_order(
@@ -189,7 +160,9 @@ class _Reader:
             events = pa.table(
                 {"row": row, "item": item_id} | feedback | {name: requests[name] for name in requests.column_names}
             )
-            sql = render("order_events", user=self.schema.user, described=described.column_names, rest=list(feedback))
+            sql = render(
+                "rank/order_events", user=self.schema.user, described=described.column_names, rest=list(feedback)
+            )
             ordered = query(sql, events=events)
             order, alike = ordered["row"].to_numpy(), ordered["alike"].to_numpy()
         code = np.empty_like(row)
@@ -199,8 +172,8 @@ class _Reader:
     def _read_profiles(self, spec: Items) -> tuple[Sheet, pa.Table]:
         rule = columns.rule_inputs(self.config, "item")
         wanted = [spec.id, *columns.needed(spec.attributes, "items.attributes"), *rule.values()]
-        sheet = self._open("items", spec, spec.time, wanted, spec.attributes)
-        ids = self._require(sheet, spec.id, "id", "items.id")
+        sheet = self.open("items", spec, spec.time, wanted, spec.attributes)
+        ids = self.require(sheet, spec.id, "id", "items.id")
         if not len(sheet):
             raise InputError("\n".join([f"{sheet.label} has no items to recommend.", *self.notes]))
         if spec.time:

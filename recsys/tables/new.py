@@ -1,7 +1,7 @@
 """Reads what is to be scored: new requests, and the candidates that a caller supplies for them."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from difflib import get_close_matches
@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.arrays import NEVER, Ints, codes, paired, times, timestamps
-from recsys.config import STEP, Column, Config, Source
+from recsys.arrays import NEVER, Floats, Ints, codes, floats, paired, times, timestamps
+from recsys.config import STEP, Column, Config, RankConfig, Source
 from recsys.errors import InputError, count
 from recsys.progress import log
 from recsys.schema import Context, Schema
@@ -59,14 +59,19 @@ def read_ids(ids: Any, label: str) -> pa.Array:
     return _parse_values(as_list(ids), "id", Spelling(), label).drop_null()
 
 
+def read_numbers(numbers: Sequence[Any], config: Config, label: str) -> Floats:
+    return floats(_parse_values(numbers, "number", Spelling.of(config.asking.source), label))
+
+
 def read_value(value: Any, context: Context, config: Config) -> pa.Array:
-    kind = config.asking.context[context.name].kind if context.name in config.asking.context else "id"
-    return _parse_values([value], kind, Spelling.of(config.asking.source), context.name)
+    return _parse_values([value], config.asking.kinds[context.name], Spelling.of(config.asking.source), context.name)
 
 
 def read_time(value: TimeLike, config: Config, label: str) -> int:
     if config.time_kind == "position":
         raise InputError(f"{label} needs times that all users share, and time_kind is position.")
+    if config.asking.time is None:
+        raise InputError(f"{label} needs dated records. Name their column in records.time.")
     fix = f" Write it like {'2024-03-25 or 2024-03-25T14:30' if config.time_kind == 'date' else '120'}."
     moment = _parse_values(
         [str(value)], config.time_kind, Spelling(date_order=config.asking.source.date_order), label, fix
@@ -76,8 +81,14 @@ def read_time(value: TimeLike, config: Config, label: str) -> int:
     return int(times(moment)[0])
 
 
-def _open(
-    given: TableLike, like: Source, section: str, wanted: list[str], habits: Mapping[str, Habits], encoding: str
+def open_new(
+    given: TableLike,
+    like: Source,
+    section: str,
+    wanted: list[str],
+    habits: Mapping[str, Habits],
+    encoding: str,
+    keeps_all: bool = False,
 ) -> Sheet:
     """Values are spelled as in the source that the model was trained on."""
     where = {"frame": given} if isinstance(given, pd.DataFrame) else {"frame": None, "path": os.fspath(given)}
@@ -88,15 +99,16 @@ def _open(
         wanted,
         habits[section],
         "--encoding",
+        keeps_all,
     )
 
 
 def read_requests(
-    given: TableLike, config: Config, habits: Mapping[str, Habits], default_time: int, encoding: str, needs_id: bool
+    given: TableLike, config: RankConfig, habits: Mapping[str, Habits], default_time: int, encoding: str, needs_id: bool
 ) -> NewRequests:
     asking, section = config.asking, "requests" if config.requests else "interactions"
     wanted = columns.request_sources(config, section)
-    sheet = _open(given, asking.source, section, wanted, habits, encoding)
+    sheet = open_new(given, asking.source, section, wanted, habits, encoding)
     key = "requests.id" if config.requests else "interactions.user"
     given_ids = sheet.raw(config.request_id, key) if needs_id or sheet.has(config.request_id) else pa.nulls(len(sheet))
     ids = sheet.parse(given_ids, config.request_id, "id")
@@ -104,20 +116,25 @@ def read_requests(
         sheet.refuse_empty(config.request_id, ids)
         sheet.refuse_repeats(config.request_id, ids, "Each request needs one row and an id of its own.")
 
-    time = np.full(len(sheet), default_time)
-    if sheet.has(asking.time) and config.time_kind != "position":
-        stated = times(sheet.typed(asking.time, config.time_kind, f"{section}.time"))
-        time = np.where(stated == NEVER, time, stated)
-    absent = _absent(
-        sheet, wanted, dict(asking.context) | ({asking.user: Column(kind="category")} if asking.user else {})
-    )
+    time = stated_times(sheet, config, default_time)
+    absent = absent_columns(sheet, wanted, asking.context, [asking.user])
     if absent and needs_id:
         log.warning("%s has no column for %s; scoring as if empty.", sheet.label, ", ".join(absent))
     described = columns.request_columns(sheet, config, ids, timestamps(time), absent)
     return NewRequests(pa.table({"time": timestamps(time)} | described), ids, given_ids)
 
 
-def _absent(sheet: Sheet, wanted: list[str], declared: Mapping[str, Column]) -> list[str]:
+def stated_times(sheet: Sheet, config: Config, default: int) -> Ints:
+    name = config.asking.time
+    if name is None or not sheet.has(name) or config.time_kind == "position":
+        return np.full(len(sheet), default)
+    stated = times(sheet.typed(name, config.time_kind, f"{sheet.section}.time"))
+    return np.where(stated == NEVER, default, stated)
+
+
+def absent_columns(
+    sheet: Sheet, wanted: list[str], declared: Mapping[str, Column], ids: Iterable[str | None] = ()
+) -> list[str]:
     """The columns that the table goes without. One that it seems to misspell is not among them, and so is an error."""
     unused = {fold(name) for name in sheet.header} - {fold(name) for name in wanted}
 
@@ -126,12 +143,13 @@ def _absent(sheet: Sheet, wanted: list[str], declared: Mapping[str, Column]) -> 
             sheet.has(each) or get_close_matches(fold(each), unused, cutoff=0.8) for each in sources
         )
 
-    return [name for name, column in declared.items() if is_absent(columns.needed({name: column}, sheet.section))]
+    sources = {name: columns.needed({name: column}, sheet.section) for name, column in declared.items()}
+    return [name for name, needed in (sources | {name: [name] for name in ids if name}).items() if is_absent(needed)]
 
 
 def read_candidates(
     given: TableLike,
-    config: Config,
+    config: RankConfig,
     habits: Mapping[str, Habits],
     requests: NewRequests | None,
     encoding: str = "utf-8",
@@ -140,7 +158,7 @@ def read_candidates(
     spec = config.interactions
     request_names = [config.request_id, spec.request or config.request_id]
     wanted = [*request_names, spec.item, *columns.needed(spec.attributes, "interactions.attributes")]
-    sheet = _open(given, spec.source, "interactions", wanted, habits, encoding)
+    sheet = open_new(given, spec.source, "interactions", wanted, habits, encoding)
     sheet.label = sheet.label.replace("the interactions DataFrame", "the candidates DataFrame")
     ids = sheet.typed(spec.item, "id", "a list of candidates")
     sheet.refuse_empty(spec.item, ids)
@@ -153,7 +171,7 @@ def read_candidates(
     if strays := int((request < 0).sum()):
         log.warning("%s: left out %s for requests that are not being scored.", sheet.label, count(strays, "row"))
 
-    absent = _absent(sheet, wanted, spec.attributes)
+    absent = absent_columns(sheet, wanted, spec.attributes)
     carried = [each for each in Schema.of(config).applicant_attributes if each.name not in absent]
     attributes = pa.table({"row": np.arange(len(sheet))} | columns.attribute_columns(sheet, carried, spec.attributes))
     _, rows = np.unique(paired(request, codes(ids, ids.unique().sort())), return_index=True)  # a repeat's first row
@@ -163,6 +181,8 @@ def read_candidates(
 
 def show_time(moment: int, config: Config) -> str:
     """The inverse of `read_time`."""
+    if config.asking.time is None:
+        return "an undated source"
     if config.time_kind == "position":
         return "each user's last event"
     if config.time_kind == "date":

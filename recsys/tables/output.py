@@ -1,5 +1,6 @@
 """Writes results, chunk by chunk, in the format that the file's ending asks for."""
 
+import json
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,6 +15,7 @@ from recsys.errors import InputError
 from recsys.progress import log
 from recsys.tables.files import PARQUET_ENDINGS
 
+_TEXT = (pa.string(), pa.large_string())
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 
 
@@ -35,9 +37,12 @@ def write(chunks: Iterable[pa.Table], path: Path) -> int:
     rows, writer, is_altered = 0, None, False
     try:
         with ExitStack() as stack:
-            for given in chunks:
-                chunk = _without_formulas(given) if delimiter else given
-                is_altered |= chunk != given
+            for chunk in chunks:
+                if delimiter:
+                    chunk = _without_formulas(given := _flat(chunk))
+                    is_altered |= any(
+                        old.type in _TEXT and new != old for new, old in zip(chunk.columns, given.columns, strict=True)
+                    )
                 writer = writer or stack.enter_context(_open(partial, chunk.schema, delimiter))
                 writer.write_table(chunk)
                 rows += len(chunk)
@@ -45,7 +50,7 @@ def write(chunks: Iterable[pa.Table], path: Path) -> int:
     finally:
         partial.unlink(missing_ok=True)
     if is_altered:
-        log.warning("Ids that a spreadsheet would run as formulas got a leading apostrophe. Parquet keeps them exact.")
+        log.warning("Text that a spreadsheet would run as a formula got a leading apostrophe. Parquet keeps it exact.")
     return rows
 
 
@@ -55,11 +60,23 @@ def _open(path: Path, schema: pa.Schema, delimiter: str | None) -> pq.ParquetWri
     return pyarrow.csv.CSVWriter(path, schema, write_options=pyarrow.csv.WriteOptions(delimiter=delimiter))
 
 
+def _flat(table: pa.Table) -> pa.Table:
+    """A text file's cell holds a list as JSON."""
+
+    def flat(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+        if pa.types.is_nested(column.type):
+            cells = (json.dumps(each, default=str, ensure_ascii=False) for each in column.to_pylist())
+            return pc.if_else(column.is_valid(), pa.array(cells, pa.string()), None)
+        return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+    return pa.table([flat(column) for column in table.columns], names=table.column_names)
+
+
 def _without_formulas(table: pa.Table) -> pa.Table:
     """An apostrophe keeps a spreadsheet from running text such as =1+1. Negative numbers need none."""
 
     def as_text(column: pa.Array) -> pa.Array:
-        if not pa.types.is_string(column.type) and not pa.types.is_large_string(column.type):
+        if column.type not in _TEXT:
             return column
         guarded = pc.replace_substring_regex(column, r"^(\s*[-=+@])", r"'\1")
         return pc.if_else(pc.match_substring_regex(column, r"^-\d+(\.\d+)?$"), column, guarded)

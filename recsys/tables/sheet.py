@@ -34,14 +34,15 @@ class Sheet:
         wanted: Collection[str],
         habits: Habits,
         encoding_option: str | None = None,
+        keeps_all: bool = False,
     ) -> None:
-        raw = files.read(source, folder, wanted, encoding_option or f"{section}.source.encoding")
+        raw = files.read(source, folder, wanted, encoding_option or f"{section}.source.encoding", keeps_all)
         self.label = source.path if source.frame is None else f"the {section} DataFrame"
         self.section = section
         self.habits = habits.model_copy(deep=True)
         self.header = raw.header
         self._is_text_file = raw.delimiter is not None
-        self._table = raw.table
+        self.table = raw.table
         self._rows: Ints = np.arange(raw.table.num_rows) + 1
         self._spelling = Spelling.of(source, raw.delimiter)
         if self._is_text_file:  # spreadsheets save empty rows as a run of separators
@@ -58,14 +59,14 @@ class Sheet:
 
     def keep(self, rows: Mask) -> None:
         if not rows.all():
-            self._table, self._rows = self._table.filter(rows), self._rows[rows]
+            self.table, self._rows = self.table.filter(rows), self._rows[rows]
 
     def place(self, name: str, position: int) -> str:
         return f'{self.label}, column "{name}", row {self._rows[position]:,}'
 
     def raw(self, name: str, key: str) -> pa.Array:
         """The column as the source has it. `key` is the config key that asks for it."""
-        names = self._table.column_names
+        names = self.table.column_names
         found = [place for place, each in enumerate(names) if each == name]
         found = found or [place for place, each in enumerate(names) if files.fold(each) == files.fold(name)]
         if not found:
@@ -74,7 +75,7 @@ class Sheet:
             )
         if len(found) > 1:
             raise InputError(f'{self.label} has {len(found)} columns called "{name}", which {key} needs. Rename one.')
-        column = whole(self._table.column(found[0]))
+        column = whole(self.table.column(found[0]))
         return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
     def typed(self, name: str, kind: ValueKind, key: str) -> pa.Array:

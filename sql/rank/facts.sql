@@ -1,4 +1,5 @@
 -- What each interaction adds to the totals, and when. It adds to them several times, as its feedback arrives.
+{% from "snapshots.sql" import counts_from %}
 {% macro weight(half_life) %}pow(2, (epoch_us(known_at) - {{ decay.origin }}) / {{ half_life }}){% endmacro %}
 {% set target = schema.targets[0] if schema.targets else none %}
 CREATE TEMPORARY TABLE facts AS
@@ -26,17 +27,7 @@ arrivals AS (
 
 SELECT
     * EXCLUDE (known_at),
-{% if snapshots %}
-    -- Totals that will be read only at these times need no rows in between.
-    make_timestamp(CASE
-  {% for time in snapshots %}
-        WHEN epoch_us(known_at) < {{ time }} THEN {{ time - 1 }}
-  {% endfor %}
-        ELSE {{ cutoff - 1 }}
-    END) AS counts_from,
-{% else %}
-    known_at AS counts_from,
-{% endif %}
+    {{ counts_from("known_at", snapshots, cutoff) }} AS counts_from,
     CASE WHEN interactions > 0 THEN known_at END AS last_interaction,
     interactions * {{ weight(decay.short) }} AS interactions_short,
     interactions * {{ weight(decay.long) }} AS interactions_long,

@@ -1,4 +1,4 @@
-"""Every option, declared once. `docs/config.md` is the reference for users."""
+"""The options that both tasks have."""
 
 import re
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -25,8 +25,6 @@ _UNITS = {"": STEP, "s": DAY // 86_400, "m": DAY // 1_440, "h": DAY // 24, "d": 
 _DURATION = re.compile(r"(\d{1,12}(?:\.\d+)?) ?([smhdw]?)")
 
 MAX_CONTEXTS = 64
-MAX_FEEDBACK = 32
-MAX_TARGETS = 8
 
 
 def microseconds(duration: str) -> int:
@@ -94,29 +92,23 @@ class Column(Section):
     sql: Name | None = None
 
 
-class Feedback(Section):
-    known_at: Name
-    sql: Name | None = None
-    delay: Duration | None = None
-    settles_after: Duration | None = None
-
-
 class Table(Section):
     source: Source
     where: Name | None = None
 
 
 class TableWithContext(Table):
-    time: Name
-    user: Name | None = None
     context: dict[Name, Column] = Field(default={}, max_length=MAX_CONTEXTS)
     crosses: list[Annotated[list[Name], Field(min_length=2, max_length=4)]] = Field(default=[], max_length=MAX_CONTEXTS)
 
+    @property
+    def kinds(self) -> dict[str, Kind | Literal["id"]]:
+        """Every context that comes straight from a column."""
+        return {name: column.kind for name, column in self.context.items()}
+
     @model_validator(mode="after")
     def _check_crosses(self) -> Self:
-        if self.user in self.context:
-            raise ValueError(f'"{self.user}" is the user, which already counts as a context. Remove it from context')
-        known = [*self.context, *filter(None, [self.user])]
+        known = list(self.kinds)
         for cross in self.crosses:
             if len(set(cross)) < len(cross) or self.crosses.count(cross) > 1:
                 raise ValueError(f"crosses repeats {', '.join(cross)}")
@@ -125,39 +117,10 @@ class TableWithContext(Table):
         return self
 
 
-class Requests(TableWithContext):
-    id: Name
-
-
-class Interactions(TableWithContext):
-    item: Name
-    request: Name | None = None
-    attributes: dict[Name, Column] = Field(default={}, max_length=MAX_CONTEXTS)
-    feedback: dict[Name, Feedback] = Field(default={}, max_length=MAX_FEEDBACK)
-
-
-class Items(Table):
-    id: Name
-    time: Name | None = None
-    attributes: dict[Name, Column] = Field(default={}, max_length=MAX_CONTEXTS)
-
-
 class Features(Section):
     bins: int = Field(default=8, ge=2, le=256)
     terms: int = Field(default=8, ge=1, le=64)
     half_lives: tuple[Duration, Duration] | None = None
-
-
-class Ranker(Section):
-    shorthand = "enabled"
-
-    enabled: bool = True
-    candidates: int = Field(default=150, ge=10, le=2_000)
-    snapshots: int = Field(default=12, ge=2, le=200)
-    max_lists: int = Field(default=20_000, ge=100)
-    max_trees: int = Field(default=400, ge=1, le=10_000)
-    depth: int = Field(default=5, ge=1, le=12)
-    learning_rate: float = Field(default=0.07, gt=0, le=1)
 
 
 class Embeddings(Section):
@@ -179,109 +142,43 @@ class Embeddings(Section):
     text_encoder: Name | None = None
 
 
-class Evaluation(Section):
-    top: int = Field(default=10, ge=1, le=1_000)
-    later_share: float = Field(default=0.15, gt=0, le=0.5)
-    user_share: float = Field(default=0.2, ge=0, le=0.5)
-    max_lists: int = Field(default=4_000, ge=10)
-
-
 class Store(Section):
     keep: int = Field(default=3, ge=2)
     named: bool = True
 
 
-class Config(Section):
-    task: Literal["rank"]
-    requests: Requests | None = None
-    interactions: Interactions
-    items: Items | None = None
-    target: Names = Field(default=[], max_length=MAX_TARGETS)
-    eligible: Name | None = None
-    exclude_seen: bool = False
+class Task(Section):
+    """The top level of a config."""
+
+    sections: ClassVar[tuple[str, ...]]  # the keys of its tables
+
     time_kind: Literal["date", "step", "position"] = "date"
     features: Features = Features()
     embeddings: Embeddings = Embeddings()
-    ranker: Ranker = Ranker()
-    evaluation: Evaluation = Evaluation()
     store: Store = Store()
     device: Literal["auto", "cpu", "cuda"] = "auto"
     seed: int = Field(default=0, ge=0, lt=2**31)
     workdir: Name = ".recsys"
 
     @property
-    def asking(self) -> TableWithContext:
-        """The table whose rows are requests: in an event log, the interactions themselves."""
-        return self.requests or self.interactions
+    def tables(self) -> dict[str, Table]:
+        return {name: table for name in self.sections if (table := getattr(self, name))}
 
     @property
-    def request_id(self) -> str:
-        """The column that identifies a request in new files and in results."""
-        return self.requests.id if self.requests else str(self.interactions.user)
+    def durations(self) -> list[str]:
+        return list(self.features.half_lives or ())
 
-    def with_sources_of(self, other: "Config") -> "Config":
-        sections = {name: (getattr(self, name), getattr(other, name)) for name in ("requests", "interactions", "items")}
+    def with_sources_of(self, other: "Task") -> Self:
         changed = {
-            name: own.model_copy(update={"source": new.source}) for name, (own, new) in sections.items() if own and new
+            name: own.model_copy(update={"source": other.tables[name].source})
+            for name, own in self.tables.items()
+            if name in other.tables
         }
         return self.model_copy(update=changed)
 
     @model_validator(mode="after")
-    def _check_shape(self) -> Self:
-        acted = self.interactions
-        if self.requests is None:
-            if acted.request or not acted.user:
-                raise ValueError("add a requests section or, for an event log, give interactions.user and no request")
-            if acted.attributes:
-                raise ValueError("interactions.attributes rank a request's applicants, and an event log has none")
-        elif acted.request is None:
-            raise ValueError("interactions.request is required: the column that holds the request's id")
-        elif acted.user or acted.context or acted.crosses:
-            raise ValueError("move user, context and crosses from interactions to requests")
-        if self.exclude_seen and not self.asking.user:
-            raise ValueError("exclude_seen needs requests.user, to know who has seen what")
-        if self.request_id == acted.item:
-            raise ValueError(f'"{acted.item}" names both the request and the item. Rename one of the columns')
-        return self
-
-    @model_validator(mode="after")
-    def _check_target(self) -> Self:
-        feedback = self.interactions.feedback
-        for name in self.target:
-            if name not in feedback:
-                raise ValueError(f'target "{name}" is not a feedback. {suggest(name, feedback, "feedback names")}')
-            if self.target.count(name) > 1:
-                raise ValueError(f'target names "{name}" twice')
-        return self
-
-    @model_validator(mode="after")
-    def _check_models(self) -> Self:
-        feedback = self.interactions.feedback
-        if not self.ranker.enabled and not self.embeddings.enabled:
-            raise ValueError("with both ranker and embeddings false, there is nothing to rank by")
-        for name in self.embeddings.weights.keys() - feedback.keys():
-            raise ValueError(
-                f'embeddings.weights: "{name}" is not a feedback. {suggest(name, feedback, "feedback names")}'
-            )
-        if self.time_kind == "position":
-            if self.requests or self.ranker.enabled:
-                raise ValueError(
-                    "time_kind: position orders one user's events only. It needs an event log, and ranker: false"
-                )
-            waits = [
-                each.delay or each.settles_after or each.known_at != self.interactions.time
-                for each in feedback.values()
-            ]
-            if any(waits) or (self.items and self.items.time):
-                raise ValueError(
-                    "with time_kind: position, feedback is known at the event's own position, and items have no time"
-                )
-        return self
-
-    @model_validator(mode="after")
     def _check_durations(self) -> Self:
-        waits = [wait for each in self.interactions.feedback.values() for wait in (each.delay, each.settles_after)]
-        for duration in filter(None, [*waits, *(self.features.half_lives or ())]):
+        for duration in self.durations:
             if self.time_kind == "date" and duration[-1].isdigit() and microseconds(duration):
                 raise ValueError(f'the duration "{duration}" needs a unit, such as {duration}d or {duration}h')
             if self.time_kind != "date" and not duration[-1].isdigit():

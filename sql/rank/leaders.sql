@@ -1,7 +1,7 @@
 -- For each key asked about, its most active items as of the time asked about.
 {% from "activity.sql" import activity %}
 WITH postings AS (
-    SELECT asked.key, item_code AS item, {{ activity(decay, "as_of") }} AS activity
+    SELECT asked.key, item_code AS item, {{ activity(measures, "as_of") }} AS activity
     FROM {{ path | parquet }}
     JOIN asked USING (key_code)
     WHERE event_timestamp <= as_of AND coalesce(superseded_at > as_of, true)

@@ -1,0 +1,70 @@
+"""Regressors under Huber's loss, so that no one wild value moves the rest."""
+
+from typing import Any
+
+import numpy as np
+import xgboost as xgb
+from scipy import sparse
+from scipy.sparse.linalg import lsqr
+
+from recsys.arrays import Floats, Ints
+
+_TREES: dict[str, Any] = {
+    "tree_method": "hist",
+    "max_bin": 128,
+    "base_score": 0,
+    "subsample": 0.8,
+    "colsample_bytree": 0.5,
+    "min_child_weight": 10,
+    "reg_lambda": 10,
+}
+
+
+def typical_deviation(values: Floats) -> float:
+    """The mean distance from the median, with the furthest 2% drawn in. Never zero."""
+    distance = np.abs(values - np.median(values))
+    return float(np.minimum(distance, np.quantile(distance, 0.98, method="lower")).mean() or distance.mean() or 1)
+
+
+def fit_ridge(values: sparse.csr_array, target: Floats, weight: Floats, penalty: float, bend: float) -> Floats:
+    """Coefficients for a centred target, by reweighted least squares. Errors past `bend` count linearly."""
+    errors, columns = target / 2, values.shape[1]
+    for _ in range(2):
+        root = np.sqrt(weight * bend / np.maximum(np.abs(errors), bend))
+        weighted = sparse.diags_array(root) @ values
+        scale = (
+            np.bincount(weighted.indices, weighted.data**2, columns) + penalty
+        ) ** -0.5  # LSQR then needs few steps
+        system = sparse.vstack([weighted @ sparse.diags_array(scale), sparse.diags_array(penalty**0.5 * scale)], "csr")
+        solution = scale * lsqr(system, np.r_[root * target, np.zeros(columns)], atol=1e-4, btol=1e-4, iter_lim=100)[0]
+        errors = target - values @ solution
+    return solution
+
+
+def fit_trees(
+    values: Floats,
+    target: Floats,
+    weight: Floats,
+    bend: float,
+    trees: int,
+    group: Ints | None = None,
+    **parameters: Any,
+) -> xgb.Booster:
+    """Boosts from zero. Part of an error that a whole `group` shares is put down to the group, and not chased.
+
+    The Hessian is that of reweighted least squares. XGBoost's own for this loss vanishes on large errors, and its
+    steps then overshoot.
+    """
+    sizes = 1 if group is None else np.bincount(group) + 2
+
+    def huber(predicted: Floats, _: xgb.DMatrix) -> tuple[Floats, Floats]:
+        errors = predicted - target
+        if group is not None:
+            errors -= (np.bincount(group, np.clip(errors, -2 * bend, 2 * bend)) / sizes / 2)[group]
+        hessian = weight / np.sqrt(1 + np.square(errors / bend))
+        return errors * hessian, hessian
+
+    matrix = xgb.QuantileDMatrix(values, target, max_bin=_TREES["max_bin"])
+    booster = xgb.train(_TREES | parameters, matrix, trees, obj=huber)
+    booster.set_param({"device": "cpu"})  # the rows to score are always in main memory
+    return booster

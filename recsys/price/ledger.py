@@ -1,0 +1,68 @@
+"""The store as pricing uses it: past records with their residuals go in, and evidence comes out."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from recsys.arrays import Floats, Ints, Mask, codes, slices, whole
+from recsys.config import PriceConfig
+from recsys.features.gather import Cells
+from recsys.features.keys import Batch, Pairs, Vocabulary
+from recsys.features.measures import Measures
+from recsys.features.totals import TotalsReader
+from recsys.price.evidence import Evidence, weigh
+from recsys.price.market import levels_of
+from recsys.schema import Schema
+from recsys.store.vectors import PEER_FEATURES, StoredVectors
+from recsys.tables.history import Past
+
+_RECORDS_AT_ONCE = 20_000
+
+
+def absurd_beyond(residual: Floats, unit: float, config: PriceConfig) -> float:
+    """A value this far from the market is a slip, such as an hourly wage among yearly ones."""
+    return max(np.log(20) if config.log else 30 * unit, 10 * float(np.median(np.abs(residual))))
+
+
+def past_of(records: pa.Table, residual: Floats, is_sound: Mask, cutoff: int, config: PriceConfig) -> Past:
+    """The owner takes the item's place."""
+    records = records.filter(is_sound)
+    owners, row = whole(records["owner"]).unique().drop_null().sort(), np.arange(len(records), dtype=np.int32)
+    owner = codes(records["owner"], owners)
+    values = {"value": records["value"], "level": levels_of(records, config), "residual": residual[is_sound]}
+    rows = pa.table({"request": row, "item": pa.array(owner, mask=owner < 0), "time": records["time"], **values})
+    return Past(records.append_column("request", [row]), rows, owners, cutoff)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    config: PriceConfig
+    schema: Schema
+    vocabulary: Vocabulary
+    measures: Measures
+    owners: pa.Array
+    vectors: StoredVectors | None
+    unit: float
+
+    @cached_property
+    def _code(self) -> dict[str, int]:
+        return {name: code for code, name in enumerate(self.owners.to_pylist())}
+
+    def evidence(self, records: pa.Table, market: Floats, as_of: Ints, reader: TotalsReader) -> Evidence:
+        """`records` is not empty, and `market` is blind to their owners."""
+        runs = slices(len(records), _RECORDS_AT_ONCE)
+        return Evidence.joined([self._read(records[run], market[run], as_of[run], reader) for run in runs])
+
+    def _read(self, records: pa.Table, market: Floats, as_of: Ints, reader: TotalsReader) -> Evidence:
+        owners = whole(records["owner"])
+        owner = np.array([self._code.get(name, len(self.owners)) for name in owners.to_pylist()])
+        batch = Batch.of(self.schema, self.vocabulary, records, as_of)
+        cells = Cells.read(reader, batch, Pairs(np.arange(len(records)), owner), len(self.schema.contexts))
+        peers = (
+            self.vectors.peers(owners, as_of) if self.vectors else np.full((len(records), len(PEER_FEATURES)), np.nan)
+        )
+        return weigh(
+            self.schema, self.measures, batch, cells, market, peers, self.unit, self.config.records.time is not None
+        )

@@ -1,0 +1,157 @@
+"""Layer one: what the market would pay, whoever asks."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xgboost as xgb
+
+from recsys.arrays import Floats, Ints, floats, slices, times, whole
+from recsys.config import DAY, PriceConfig
+from recsys.learning.boosting import choose_device
+from recsys.learning.regression import fit_ridge, fit_trees, typical_deviation
+from recsys.learning.storage import open_model, save_model
+from recsys.price.encoding import Encoder, Tokenised
+from recsys.price.splits import NO_FOLD, assert_apart, even_sample, standing
+from recsys.progress import advance
+from recsys.schema import Schema
+
+PENALTY = 20.0
+BEND = 0.5  # in typical deviations, like every size here
+INNER_FOLDS = 4
+_RECORDS_AT_ONCE = 50_000
+
+
+def to_level(values: Floats, config: PriceConfig) -> Floats:
+    return np.log(values) if config.log else values
+
+
+def to_value(levels: Floats, config: PriceConfig) -> Floats:
+    return np.exp(levels) if config.log else levels
+
+
+def levels_of(records: pa.Table, config: PriceConfig) -> Floats:
+    return to_level(floats(records["value"]), config)
+
+
+@dataclass(frozen=True)
+class Regressor:
+    """Trees that correct a ridge regression. Every part of it comes from the rows that it was fitted on."""
+
+    encoder: Encoder
+    coefficients: Floats
+    booster: xgb.Booster
+    centre: float
+    unit: float
+
+    @classmethod
+    def fit(cls, records: Tokenised, level: Floats, weight: Floats, group: Ints, config: PriceConfig) -> "Regressor":
+        """The trees see the ridge's view of each group from outside, as they will for a stranger."""
+        encoder, centre, unit = Encoder.fit(records, group), float(np.median(level)), typical_deviation(level)
+        encoded, target, weight = encoder.encode(records), (level - centre) / unit, weight / weight.mean()
+        coefficients = fit_ridge(encoded.sparse, target, weight, PENALTY, BEND)
+        group = standing(group, config.seed + 4)
+        fold = (group if group.max() else np.arange(len(group))) % INNER_FOLDS
+        parts = encoder.by_context(encoded, coefficients)
+        for held in (fold == each for each in np.unique(fold)):
+            outside = fit_ridge(encoded.sparse[~held], target[~held], weight[~held], PENALTY, BEND)
+            parts[held] = encoder.by_context(encoded, outside)[held]
+        start, trees = parts.sum(axis=1), int(np.clip(1.2 * len(level) ** 0.5, 20, 300))
+        values = np.c_[start, parts, encoded.dense].astype(np.float32)
+        options = {"max_depth": 5, "eta": 0.07, "device": choose_device(config.device), "seed": config.seed}
+        return cls(
+            encoder,
+            coefficients,
+            fit_trees(values, target - start, weight, BEND, trees, group, **options),
+            centre,
+            unit,
+        )
+
+    def predict(self, records: Tokenised) -> Floats:
+        encoded = self.encoder.encode(records)
+        parts = self.encoder.by_context(encoded, self.coefficients)
+        start = parts.sum(axis=1)
+        return self.centre + self.unit * (
+            start + self.booster.inplace_predict(np.c_[start, parts, encoded.dense].astype(np.float32))
+        )
+
+    def save(self, stem: Path) -> None:
+        own = {"coefficients": self.coefficients, "centre": self.centre, "unit": self.unit}
+        save_model(stem, self.booster, self.encoder.arrays | own)  # type: ignore[arg-type]
+
+    @classmethod
+    def open(cls, stem: Path) -> "Regressor":
+        booster, arrays = open_model(stem)
+        return cls(
+            Encoder.from_arrays(arrays), arrays["coefficients"], booster, arrays["centre"].item(), arrays["unit"].item()
+        )
+
+
+def tokenise(schema: Schema, config: PriceConfig, records: pa.Table) -> Tokenised:
+    """With the time, so that the market can follow a trend. It stays level beyond the times that it has seen."""
+    tokenised = Tokenised.of(schema.given, records)
+    return tokenised.with_numbers(times(records["time"]) / DAY) if config.records.time else tokenised
+
+
+@dataclass(frozen=True)
+class Market:
+    """`shared` is the market that users see. `blind[k]` never saw the owners of fold k."""
+
+    schema: Schema
+    config: PriceConfig
+    shared: Regressor
+    blind: list[Regressor]
+    fold_of: dict[str, int]  # by owner, for those that `shared` learnt from
+
+    @classmethod
+    def fit(cls, records: pa.Table, group: Ints, fold: Ints, config: PriceConfig) -> "Market":
+        schema = Schema.of(config)
+        own = np.flatnonzero(fold != NO_FOLD)
+        sample, weight = even_sample(group[own], config.layers.max_rows, config.seed)
+        rows, folds = own[sample], int(fold.max()) + 1
+        tokenised, level = tokenise(schema, config, records.take(rows)), levels_of(records, config)[rows]
+
+        def without(left_out: int) -> Regressor:
+            kept = fold[rows] != left_out
+            assert_apart(group[rows[kept]], group[fold == left_out])
+            advance((left_out + 1) / (folds + 1))
+            return Regressor.fit(tokenised[kept], level[kept], weight[kept], group[rows[kept]], config)
+
+        shared, *blind = map(without, range(NO_FOLD, folds if folds > 1 else 0))
+        first = own[np.unique(group[own], return_index=True)[1]]
+        owners = zip(records["owner"].take(first).to_pylist(), fold[first].tolist(), strict=True)
+        return cls(schema, config, shared, blind, {name: each for name, each in owners if name and blind})
+
+    def folds(self, records: pa.Table) -> Ints:
+        owners = whole(records["owner"]).dictionary_encode(null_encoding="encode")
+        return np.array([self.fold_of.get(name, NO_FOLD) for name in owners.dictionary.to_pylist()], int)[
+            owners.indices.to_numpy()
+        ]
+
+    def predict(self, records: pa.Table, *folds: Ints) -> list[Floats]:
+        """For each array of folds, every record's level by the model blind to its fold, or else by the shared one."""
+        levels: list[Floats] = [np.empty(len(records)) for _ in folds]
+        models = [*self.blind, self.shared]
+        for run in slices(len(records), _RECORDS_AT_ONCE):
+            tokenised = tokenise(self.schema, self.config, records[run])
+            for level, fold in zip(levels, folds, strict=True):
+                for each in np.unique(fold[run]):
+                    rows = fold[run] == each
+                    level[run][rows] = models[each if self.blind else NO_FOLD].predict(
+                        tokenised if rows.all() else tokenised[rows]
+                    )
+        return levels
+
+    def save(self, folder: Path) -> None:
+        for name, model in [("market", self.shared), *((f"market-{k}", each) for k, each in enumerate(self.blind))]:
+            model.save(folder / name)
+        folds = {"owner": pa.array(self.fold_of, pa.string()), "fold": pa.array(self.fold_of.values(), pa.int8())}
+        pq.write_table(pa.table(folds), folder / "folds.parquet")
+
+    @classmethod
+    def open(cls, folder: Path, config: PriceConfig) -> "Market":
+        blind = [Regressor.open(folder / f"market-{k}") for k in range(len(list(folder.glob("market-*.ubj"))))]
+        fold_of = dict(zip(*pq.read_table(folder / "folds.parquet").to_pydict().values(), strict=True))
+        return cls(Schema.of(config), config, Regressor.open(folder / "market"), blind, fold_of)

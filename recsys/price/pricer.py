@@ -1,0 +1,156 @@
+"""Prices new records with a release."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recsys.arrays import Floats, floats, slices, times, whole
+from recsys.config import Config, PriceConfig
+from recsys.errors import InputError
+from recsys.features.catalogue import read_item_ids
+from recsys.price.encoding import Tokenised
+from recsys.price.layers import Layers
+from recsys.price.ledger import Ledger
+from recsys.price.market import to_level, to_value
+from recsys.price.tenure import Tenure
+from recsys.store.loaded import Loaded
+from recsys.store.lookup import code_of, lookup
+from recsys.store.releases import Release, Workdir
+from recsys.store.repository import stored_vectors
+from recsys.store.vectors import PEER_FEATURES
+from recsys.tables.new import TableLike, as_list, read_ids, read_numbers
+from recsys.tables.records import as_owners, read_new_records
+from recsys.tables.sheet import Sheet
+
+OUTPUTS = ("market", "tailored", "delta", "low", "high")
+MAX_OFFERS = 200
+_RECORDS_AT_ONCE = 20_000
+
+Offers = Sequence[float | str] | float | str
+
+
+class Pricer(Loaded[PriceConfig]):
+    """One release of a price task, ready to score."""
+
+    def __init__(self, workdir: Workdir, release: Release, spelled_as: Config) -> None:
+        super().__init__(workdir, release, spelled_as)
+        models = release.folder / "models"
+        self._layers = Layers.open(models, self.config)
+        self._tenure = Tenure.open(models / "tenure") if (models / "tenure.ubj").exists() else None
+        vectors = stored_vectors(self._online.store, release, "owner") if release.vector_kinds else None
+        owners, unit = read_item_ids(release.folder), self._layers.tailor.unit
+        self._ledger = Ledger(
+            self.config, release.schema, release.manifest.vocabulary, release.measures, owners, vectors, unit
+        )
+
+    @property
+    def has_tenure(self) -> bool:
+        return self._tenure is not None
+
+    def score(self, records: TableLike, offers: Offers = ()) -> pd.DataFrame:
+        """The records as they came, with `market`, `tailored`, `delta`, and `low` and `high`, an 80% interval.
+
+        With a tenure model, also `tenure_at_market`, `tenure_at_tailored`, and `tenure_at_<offer>` for each of the
+        `offers`. An offer is an amount, or the name of a column of amounts.
+        """
+        if not isinstance(records, pd.DataFrame):
+            return pa.concat_tables(self.stream(records, offers)).to_pandas()
+        return self._beside(records, offers, is_quiet=False)
+
+    def price(self, record: Mapping[str, Any] | pd.Series | pd.DataFrame, offers: Offers = ()) -> pd.DataFrame:
+        """What `score` gives, for one record or a table of them. Whatever a record leaves out is empty."""
+        return self._beside(
+            record if isinstance(record, pd.DataFrame) else pd.DataFrame([dict(record)]), offers, is_quiet=True
+        )
+
+    def stream(self, path: TableLike, offers: Offers = (), encoding: str = "utf-8") -> Iterator[pa.Table]:
+        """What `score` gives for a file, as one Arrow table after another."""
+        sheet, records, amounts = self._read(path, offers, encoding, is_quiet=False)
+        for run in list(slices(len(records), _RECORDS_AT_ONCE)) or [slice(0, 0)]:
+            rows = sheet.table[run]
+            for name, column in self.quote(records[run], {label: each[run] for label, each in amounts.items()}).items():
+                rows = rows.append_column(_unused(name, sheet.header), [pa.array(column, from_pandas=True)])
+            yield rows
+
+    def lookup(self, owner: Any, context: Mapping[str, Any] | None = None) -> dict[str, dict[str, Any]]:
+        """An owner's online features, overall and under each of the given context values."""
+        name = as_owners(read_ids([owner], "the owner"))
+        with self._still_stored():
+            found = lookup(
+                self._release, self._online, code_of(self._release, "owner", name, self._ledger.owners), context or {}
+            )
+            if vectors := self._ledger.vectors:
+                peers = vectors.peers(name, np.full(1, self._release.manifest.cutoff))[0]
+                found["overall"] |= dict(zip(PEER_FEATURES, peers.round(7).tolist(), strict=True))
+        return found
+
+    def quote(self, records: pa.Table, offers: Mapping[str, Floats]) -> dict[str, Floats]:
+        """The output columns for typed records."""
+        cutoff = self._release.manifest.cutoff
+        as_of, levels = np.minimum(times(records["time"]), cutoff), np.empty((4, len(records)))
+        for rows, reader in ((as_of == cutoff, self._online), (as_of < cutoff, self._offline)):
+            if rows.any():
+                with self._still_stored():
+                    quotes = self._layers.quote(
+                        records if rows.all() else records.filter(rows), as_of[rows], self._ledger, reader
+                    )
+                levels[:, rows] = quotes.market, quotes.blind, quotes.tailored, quotes.half_width
+        market, blind, tailored, half_width = levels
+        values = to_value(np.array([market, tailored, tailored - half_width, tailored + half_width]), self.config)
+        columns = dict(zip(OUTPUTS, [values[0], values[1], values[1] - values[0], values[2], values[3]], strict=True))
+        if self._tenure:
+            asked = {"market": market, "tailored": tailored} | {
+                name: to_level(each, self.config) for name, each in offers.items()
+            }
+            premiums = np.array([each - blind for each in asked.values()]).T
+            jobs = Tokenised.of(self._release.schema.given, records)
+            years = self._tenure.years(jobs, whole(records["owner"]), premiums) if len(records) else premiums
+            columns |= {f"tenure_at_{name}": each for name, each in zip(asked, years.T, strict=True)}
+        return columns
+
+    def _beside(self, frame: pd.DataFrame, offers: Offers, is_quiet: bool) -> pd.DataFrame:
+        sheet, records, amounts = self._read(frame, offers, "utf-8", is_quiet)
+        return frame.assign(
+            **{_unused(name, sheet.header): column for name, column in self.quote(records, amounts).items()}
+        )
+
+    def _read(
+        self, given: TableLike, offers: Offers, encoding: str, is_quiet: bool
+    ) -> tuple[Sheet, pa.Table, dict[str, Floats]]:
+        offers = as_list(offers)
+        self.check_offers(len(offers))
+        columns = [each for each in offers if isinstance(each, str)]
+        sheet, records = read_new_records(
+            given, self.config, self._release.manifest.habits, self._present, encoding, is_quiet, columns
+        )
+        amounts = {}
+        for offer in offers:
+            if isinstance(offer, str) and sheet.has(offer):
+                amounts[_unused(offer, ["market", "tailored"])] = self.checked(
+                    floats(sheet.typed(offer, "number", "an offer"))
+                )
+            else:
+                (amount,) = self.checked(read_numbers([offer], self.config, "an offer is an amount or a column"))
+                amounts[f"{amount:.12g}"] = np.full(len(records), amount)
+        return sheet, records, amounts
+
+    def check_offers(self, offers: int) -> None:
+        if offers and not self._tenure:
+            raise InputError(
+                f"Offers need a tenure model, and release {self.release} has none. See tenure in the config."
+            )
+        if offers > MAX_OFFERS:
+            raise InputError(f"There are {offers:,} offers, and the limit is {MAX_OFFERS}.")
+
+    def checked(self, amounts: Floats) -> Floats:
+        if self.config.log and (amounts <= 0).any():
+            raise InputError(f"An offer must be above zero, not {amounts[amounts <= 0][0]:g}.")
+        return amounts
+
+
+def _unused(name: str, taken: Sequence[str]) -> str:
+    """`market`, or else `market_2`, so that a column of the user's is never replaced."""
+    return next(each for each in [name, *(f"{name}_{copy}" for copy in range(2, len(taken) + 3))] if each not in taken)

@@ -1,0 +1,102 @@
+"""One fit of both layers, on whatever records it is given."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from recsys.arrays import Floats, Ints, times
+from recsys.config import PriceConfig
+from recsys.features.keys import Vocabulary
+from recsys.features.measures import PriceMeasures
+from recsys.features.totals import write_totals
+from recsys.price.evidence import Evidence
+from recsys.price.layers import Layers
+from recsys.price.ledger import Ledger, absurd_beyond, past_of
+from recsys.price.market import Market, levels_of
+from recsys.price.peers import write_peers
+from recsys.price.splits import Division, even_sample, first_share, group_of, snapshots
+from recsys.price.tailoring import MIN_RECORDS, Intervals, Tailor
+from recsys.progress import part
+from recsys.schema import Schema
+from recsys.store.offline import OfflineTotals
+from recsys.store.releases import Workdir
+from recsys.store.repository import define_totals, define_vectors
+
+CALIBRATION_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Fit:
+    """With `blind`, each record's level by a market that had not seen its owner, and `as_of`, its snapshot."""
+
+    layers: Layers
+    ledger: Ledger
+    reader: OfflineTotals
+    records: pa.Table
+    group: Ints
+    blind: Floats
+    as_of: Ints
+
+    @property
+    def residual(self) -> Floats:
+        return levels_of(self.records, self.ledger.config) - self.blind
+
+    def evidence(self, rows: Ints) -> Evidence:
+        return self.ledger.evidence(self.records.take(rows), self.blind[rows], self.as_of[rows], self.reader)
+
+
+def fit_layers(
+    records: pa.Table,
+    cutoff: int,
+    config: PriceConfig,
+    vocabulary: Vocabulary,
+    measures: PriceMeasures,
+    workdir: Workdir,
+    folder: Path,
+    for_any_time: bool = False,
+) -> Fit:
+    """Writes totals and vectors to `folder`. They hold only at the snapshots and the cutoff, unless `for_any_time`."""
+    schema = Schema.of(config)
+    group = group_of(records, schema)
+    division = Division.of(group, config)
+    with part(0, 0.5):
+        market = Market.fit(records, group, division.fold, config)
+    (blind,) = market.predict(records, division.fold)
+    residual, unit = levels_of(records, config) - blind, market.shared.unit
+    is_sound = np.abs(residual) <= (limit := absurd_beyond(residual, unit, config))
+
+    past, moments = past_of(records, residual, is_sound, cutoff, config), snapshots(records, config.layers.snapshots)
+    write_totals(past, schema, vocabulary, measures, folder, () if for_any_time else moments.tolist())
+    with part(0.5, 0.5):
+        has_vectors = write_peers(past, np.r_[moments, cutoff], config, vocabulary, folder)
+    vectors = define_vectors(workdir, folder, schema, "owner") if has_vectors else None
+    ledger = Ledger(config, schema, vocabulary, measures, past.item_ids, vectors, unit)
+    reader = define_totals(workdir, folder, measures)
+
+    as_of = moments[np.searchsorted(moments, times(records["time"]), side="right") - 1]
+    rows = np.flatnonzero(
+        division.is_tailored & is_sound & np.asarray(records["owner"].is_valid()) & bool(market.blind)
+    )
+    rows = rows[even_sample(group[rows], config.layers.max_rows, config.seed)[0]]
+    tailor, errors, is_repeat = Tailor(None, unit), np.empty(0), np.empty(0, bool)
+    if len(rows):
+        evidence = ledger.evidence(records.take(rows), blind[rows], as_of[rows], reader)
+        rows, evidence = rows[evidence.is_known], evidence[evidence.is_known]
+    if len(rows):
+        is_held = _calibration_rows(as_of[rows], group[rows], config.seed)
+        trial = Tailor.fit(evidence[~is_held], residual[rows[~is_held]], group[rows[~is_held]], unit, config)
+        errors, is_repeat = residual[rows[is_held]] - trial.residual(evidence[is_held]), evidence.is_repeat[is_held]
+        tailor = Tailor.fit(evidence, residual[rows], group[rows], unit, config)
+    layers = Layers(market, tailor, Intervals.calibrate(residual, errors, is_repeat), limit)
+    return Fit(layers, ledger, reader, records, group, blind, as_of)
+
+
+def _calibration_rows(as_of: Ints, group: Ints, seed: int) -> np.ndarray:
+    """The latest rows; or some owners, where all rows read one snapshot; or all rows, where no trees will be fitted."""
+    if len(as_of) < MIN_RECORDS:
+        return np.ones(len(as_of), bool)
+    if as_of[0] == as_of[-1]:
+        return first_share(group, CALIBRATION_SHARE, seed)
+    return as_of >= max(as_of[int(len(as_of) * (1 - CALIBRATION_SHARE))], as_of[0] + 1)
