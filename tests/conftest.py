@@ -7,12 +7,14 @@ import yaml
 from hypothesis import HealthCheck, settings
 
 import recsys
-from recsys.simulate.demo import FREELANCE
+from recsys.simulate.demo import FREELANCE, SALARIES
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+SALARY_ROWS = 5_000
 
 
 @pytest.fixture(scope="session")
@@ -35,6 +37,19 @@ def copied(trained, tmp_path):
 @pytest.fixture(scope="session")
 def recommender(trained):
     return recsys.load(trained)
+
+
+@pytest.fixture(scope="session")
+def priced(tmp_path_factory):
+    """The config of simulated salaries with a live release. Tests must not change it."""
+    config = SALARIES.write(tmp_path_factory.mktemp("salaries"), SALARY_ROWS)
+    recsys.run(config)
+    return config
+
+
+@pytest.fixture(scope="session")
+def pricer(priced):
+    return recsys.load(priced)
 
 
 @pytest.fixture

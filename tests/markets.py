@@ -7,6 +7,7 @@ import pandas as pd
 
 from recsys.cli import main
 from recsys.project import Project
+from recsys.simulate import salaries
 from recsys.tables.history import read_history
 
 QUICK = {
@@ -101,6 +102,17 @@ def random_market(seed, workdir, jobs=25, people=6, days=12):
     config["requests"]["crosses"] = [["work", "budget"], ["skills", "client"]]
     config["interactions"]["attributes"] = {"bid": "number"}
     return config
+
+
+def hires(rows):
+    return salaries.simulate(rows).positions.to_pandas()
+
+
+def price_config(frame, workdir=".recsys", *, records=None, **rest):
+    context = {"title": "text", "city": "category", "years": "number"}
+    roles = {"source": frame, "owner": "company", "time": "filled_at", "value": "salary", "context": context}
+    quick = {"embeddings": False, "layers": {"folds": 3}}
+    return {"task": "price", "records": roles | (records or {}), "workdir": str(workdir), **quick, **rest}
 
 
 def command(capsys, *arguments):

@@ -16,6 +16,8 @@ def test_the_demo_ends_with_a_shortlist(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "Release r1 is live" in done.stdout and "Building running totals" in done.stderr
     assert pd.read_csv(tmp_path / "shortlist.csv").groupby("job_id").size().tolist() == [10] * 50
+    for prices in ("salaries/offers.csv", "rentals/prices.csv"):
+        assert (pd.read_csv(tmp_path / prices).tailored > 0).sum() == 50
 
 
 def test_the_demo_does_not_replace_a_users_files(tmp_path, capsys):

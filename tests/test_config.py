@@ -88,6 +88,11 @@ def test_a_config_error_comes_before_the_heavy_imports(tmp_path):
 
 def test_the_reference_covers_every_key():
     reference = (Path(__file__).parents[1] / "docs/config.md").read_text()
-    sections = [each for each in vars(config).values() if isinstance(each, type) and issubclass(each, config.Section)]
+    sections = [
+        each
+        for module in (config.common, config.rank, config.price)
+        for each in vars(module).values()
+        if isinstance(each, type) and issubclass(each, config.common.Section)
+    ]
     keys = {name for section in sections for name, field in section.model_fields.items() if not field.exclude}
     assert {key for key in keys if f"`{key}`" not in reference} == set()

@@ -7,7 +7,7 @@ import xgboost as xgb
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
-from recsys.arrays import Floats, Ints
+from recsys.arrays import Floats
 
 _TREES: dict[str, Any] = {
     "tree_method": "hist",
@@ -42,25 +42,15 @@ def fit_ridge(values: sparse.csr_array, target: Floats, weight: Floats, penalty:
 
 
 def fit_trees(
-    values: Floats,
-    target: Floats,
-    weight: Floats,
-    bend: float,
-    trees: int,
-    group: Ints | None = None,
-    **parameters: Any,
+    values: Floats, target: Floats, weight: Floats, bend: float, trees: int, **parameters: Any
 ) -> xgb.Booster:
-    """Boosts from zero. Part of an error that a whole `group` shares is put down to the group, and not chased.
+    """Boosts from zero, with the Hessian of reweighted least squares.
 
-    The Hessian is that of reweighted least squares. XGBoost's own for this loss vanishes on large errors, and its
-    steps then overshoot.
+    XGBoost's own Hessian for this loss vanishes on large errors, and its steps then overshoot.
     """
-    sizes = 1 if group is None else np.bincount(group) + 2
 
     def huber(predicted: Floats, _: xgb.DMatrix) -> tuple[Floats, Floats]:
         errors = predicted - target
-        if group is not None:
-            errors -= (np.bincount(group, np.clip(errors, -2 * bend, 2 * bend)) / sizes / 2)[group]
         hessian = weight / np.sqrt(1 + np.square(errors / bend))
         return errors * hessian, hessian
 

@@ -4,8 +4,6 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from recsys.arrays import Mask, times
 from recsys.config import PriceConfig
 from recsys.errors import InputError
@@ -18,7 +16,7 @@ from recsys.features.totals import write_totals
 from recsys.price import cautions
 from recsys.price.judging import MIN_TO_LEARN_FROM, Trial
 from recsys.price.layers import Layers
-from recsys.price.ledger import past_of
+from recsys.price.ledger import past_of, soundness
 from recsys.price.market import levels_of
 from recsys.price.peers import refresh_peers
 from recsys.price.tenure import MIN_ENDED, train_tenure
@@ -51,12 +49,11 @@ def train(
         )
         fit.layers.save(folder / "models")
         write_item_ids(folder, fit.ledger.owners)
-    is_sound = np.abs(fit.residual) <= fit.layers.absurd_beyond
-    tenure = _train_tenure(fit, is_sound, folder) if config.tenure else None
+    tenure = _train_tenure(fit, folder) if config.tenure else None
     notes = cautions.about_models(read.table, fit.layers, splits, config)
     if config.tenure and tenure is None:
         notes.append(f"No tenure model was trained, since fewer than {MIN_ENDED} have left.")
-    report = _report(folder, read, is_sound, config)
+    report = _report(folder, read, fit.is_sound, config)
     return Release(folder, manifest), report.model_copy(
         update={"splits": splits, "tenure": tenure, "notes": report.notes + notes}
     )
@@ -111,7 +108,8 @@ def _judge(
     return splits
 
 
-def _train_tenure(fit: Fit, is_sound: Mask, folder: Path) -> TenureFindings | None:
+def _train_tenure(fit: Fit, folder: Path) -> TenureFindings | None:
+    is_sound = fit.is_sound
     with stage("Training and judging the tenure model"):
         trained = train_tenure(
             fit.records.filter(is_sound), fit.residual[is_sound], fit.group[is_sound], fit.ledger.config
@@ -126,7 +124,7 @@ def _against_the_market(release: Release, read: Records) -> tuple[Past, Mask]:
     config, records = release.manifest.config, read.table
     layers = Layers.open(release.folder / "models", config)
     residual = levels_of(records, config) - layers.market.predict(records, layers.market.folds(records))[0]
-    is_sound = np.abs(residual) <= layers.absurd_beyond
+    is_sound = soundness(records, residual, layers.absurd_beyond)
     return past_of(records, residual, is_sound, read.cutoff, config), is_sound
 
 

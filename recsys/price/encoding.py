@@ -18,7 +18,7 @@ from recsys.schema import Context
 
 MAX_TOKENS = 50_000
 KNOTS = 8
-FLAGS = 60
+FLAGS = 120
 TOPICS = 24
 TITLE_WORDS = 16
 """A text up to this long is also read in pairs of words."""

@@ -10,7 +10,7 @@ from recsys.features.keys import Batch
 from recsys.features.measures import Measures
 from recsys.schema import Schema
 
-_ALIKE = 0.4
+_ALIKE = 1.5
 """Two records whose market levels are within about this many typical deviations are taken for much the same thing."""
 
 

@@ -12,6 +12,7 @@ from recsys.evaluation.prices import PriceSplit
 from recsys.features.keys import Vocabulary
 from recsys.features.measures import PriceMeasures
 from recsys.price.layers import Quotes
+from recsys.price.ledger import soundness
 from recsys.price.market import Regressor, levels_of, to_value, tokenise
 from recsys.price.splits import assert_apart, group_of, held_out_owners, start_of_last
 from recsys.price.training import Fit, fit_layers
@@ -64,12 +65,12 @@ class Trial:
         """What each method predicts, with the store frozen at the start of the test."""
         fit, records = self.fit, self.records.take(rows)
         quotes = fit.layers.quote(records, np.full(len(rows), self.start), fit.ledger, fit.reader)
-        median, config = np.median(levels_of(fit.records, fit.ledger.config)), fit.ledger.config
+        median = np.median(levels_of(fit.records, fit.ledger.config))
         return {
             "tailored": quotes.tailored,
             "market": quotes.market,
             "single model": self.single.predict(
-                tokenise(fit.ledger.schema, config, records).with_numbers(quotes.evidence.levels)
+                tokenise(fit.ledger.schema, fit.layers.market.calendar, records).with_numbers(quotes.evidence.levels)
             ),
             "last value": np.where(quotes.evidence.is_known, quotes.evidence.last, median),
             "median": np.full(len(rows), median),
@@ -78,8 +79,9 @@ class Trial:
     def split(self, name: str) -> PriceSplit | None:
         """Absurd values are left out, as they are of everything else."""
         config, rows = self.fit.ledger.config, self.held_out[name]
-        (levels, quotes), actual = self.levels(rows), levels_of(self.records.take(rows), config)
-        if not (kept := np.abs(actual - quotes.blind) <= self.fit.layers.absurd_beyond).any():
+        records = self.records.take(rows)
+        (levels, quotes), actual = self.levels(rows), levels_of(records, config)
+        if not (kept := soundness(records, actual - quotes.blind, self.fit.layers.absurd_beyond)).any():
             return None
         titles = {
             "later": "Later records" if config.records.time else "Held-out records",
@@ -102,7 +104,7 @@ def _sample(rows: Mask, config: PriceConfig) -> Ints:
 def _fit_single(fit: Fit) -> Regressor:
     """One model on all rows, with the contexts and the owner's past values together, and no regard to owners."""
     config = fit.ledger.config
-    rows = _sample(np.abs(fit.residual) <= fit.layers.absurd_beyond, config)
+    rows = _sample(fit.is_sound, config)
     records = fit.records.take(rows)
-    inputs = tokenise(fit.ledger.schema, config, records).with_numbers(fit.evidence(rows).levels)
+    inputs = tokenise(fit.ledger.schema, fit.layers.market.calendar, records).with_numbers(fit.evidence(rows).levels)
     return Regressor.fit(inputs, levels_of(records, config), np.ones(len(rows)), np.arange(len(rows)), config)

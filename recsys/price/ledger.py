@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from recsys.arrays import Floats, Ints, Mask, codes, slices, whole
@@ -17,13 +18,25 @@ from recsys.price.market import levels_of
 from recsys.schema import Schema
 from recsys.store.vectors import PEER_FEATURES, StoredVectors
 from recsys.tables.history import Past
+from recsys.tables.records import groups
 
+_HABIT = 3  # records
 _RECORDS_AT_ONCE = 20_000
 
 
 def absurd_beyond(residual: Floats, unit: float, config: PriceConfig) -> float:
     """A value this far from the market is a slip, such as an hourly wage among yearly ones."""
     return max(np.log(20) if config.log else 30 * unit, 10 * float(np.median(np.abs(residual))))
+
+
+def soundness(records: pa.Table, residual: Floats, limit: float) -> Mask:
+    """Which values to believe: those within the limit of the market, or of what their owner makes a habit of."""
+    is_sound = np.abs(residual) <= limit
+    if not is_sound.all():
+        by_owner = pd.Series(residual).groupby(groups(records["owner"]))
+        usual, size = (by_owner.transform(each).to_numpy() for each in ("median", "size"))
+        is_sound |= (np.abs(residual - usual) <= limit / 2) & (size >= _HABIT)
+    return is_sound
 
 
 def past_of(records: pa.Table, residual: Floats, is_sound: Mask, cutoff: int, config: PriceConfig) -> Past:

@@ -9,17 +9,18 @@ import pyarrow.parquet as pq
 import xgboost as xgb
 
 from recsys.arrays import Floats, Ints, floats, slices, times, whole
-from recsys.config import DAY, PriceConfig
+from recsys.config import PriceConfig
 from recsys.learning.boosting import choose_device
 from recsys.learning.regression import fit_ridge, fit_trees, typical_deviation
 from recsys.learning.storage import open_model, save_model
+from recsys.price.calendar import Calendar
 from recsys.price.encoding import Encoder, Tokenised
 from recsys.price.splits import NO_FOLD, assert_apart, even_sample, standing
 from recsys.progress import advance
 from recsys.schema import Schema
 
-PENALTY = 20.0
-BEND = 0.5  # in typical deviations, like every size here
+PENALTY = 35.0
+BEND = 0.3  # in typical deviations, like every size here
 INNER_FOLDS = 4
 _RECORDS_AT_ONCE = 50_000
 
@@ -60,11 +61,11 @@ class Regressor:
             parts[held] = encoder.by_context(encoded, outside)[held]
         start, trees = parts.sum(axis=1), int(np.clip(1.2 * len(level) ** 0.5, 20, 300))
         values = np.c_[start, parts, encoded.dense].astype(np.float32)
-        options = {"max_depth": 5, "eta": 0.07, "device": choose_device(config.device), "seed": config.seed}
+        options = {"max_depth": 7, "eta": 0.07, "device": choose_device(config.device), "seed": config.seed}
         return cls(
             encoder,
             coefficients,
-            fit_trees(values, target - start, weight, BEND, trees, group, **options),
+            fit_trees(values, target - start, weight, BEND, trees, **options),
             centre,
             unit,
         )
@@ -89,10 +90,8 @@ class Regressor:
         )
 
 
-def tokenise(schema: Schema, config: PriceConfig, records: pa.Table) -> Tokenised:
-    """With the time, so that the market can follow a trend. It stays level beyond the times that it has seen."""
-    tokenised = Tokenised.of(schema.given, records)
-    return tokenised.with_numbers(times(records["time"]) / DAY) if config.records.time else tokenised
+def tokenise(schema: Schema, calendar: Calendar, records: pa.Table) -> Tokenised:
+    return Tokenised.of(schema.given, records).with_numbers(calendar.columns(times(records["time"])))
 
 
 @dataclass(frozen=True)
@@ -100,18 +99,18 @@ class Market:
     """`shared` is the market that users see. `blind[k]` never saw the owners of fold k."""
 
     schema: Schema
-    config: PriceConfig
+    calendar: Calendar
     shared: Regressor
     blind: list[Regressor]
     fold_of: dict[str, int]  # by owner, for those that `shared` learnt from
 
     @classmethod
     def fit(cls, records: pa.Table, group: Ints, fold: Ints, config: PriceConfig) -> "Market":
-        schema = Schema.of(config)
+        schema, calendar = Schema.of(config), Calendar.fit(times(records["time"]), config)
         own = np.flatnonzero(fold != NO_FOLD)
         sample, weight = even_sample(group[own], config.layers.max_rows, config.seed)
         rows, folds = own[sample], int(fold.max()) + 1
-        tokenised, level = tokenise(schema, config, records.take(rows)), levels_of(records, config)[rows]
+        tokenised, level = tokenise(schema, calendar, records.take(rows)), levels_of(records, config)[rows]
 
         def without(left_out: int) -> Regressor:
             kept = fold[rows] != left_out
@@ -122,7 +121,7 @@ class Market:
         shared, *blind = map(without, range(NO_FOLD, folds if folds > 1 else 0))
         first = own[np.unique(group[own], return_index=True)[1]]
         owners = zip(records["owner"].take(first).to_pylist(), fold[first].tolist(), strict=True)
-        return cls(schema, config, shared, blind, {name: each for name, each in owners if name and blind})
+        return cls(schema, calendar, shared, blind, {name: each for name, each in owners if name and blind})
 
     def folds(self, records: pa.Table) -> Ints:
         owners = whole(records["owner"]).dictionary_encode(null_encoding="encode")
@@ -135,7 +134,7 @@ class Market:
         levels: list[Floats] = [np.empty(len(records)) for _ in folds]
         models = [*self.blind, self.shared]
         for run in slices(len(records), _RECORDS_AT_ONCE):
-            tokenised = tokenise(self.schema, self.config, records[run])
+            tokenised = tokenise(self.schema, self.calendar, records[run])
             for level, fold in zip(levels, folds, strict=True):
                 for each in np.unique(fold[run]):
                     rows = fold[run] == each
@@ -149,9 +148,11 @@ class Market:
             model.save(folder / name)
         folds = {"owner": pa.array(self.fold_of, pa.string()), "fold": pa.array(self.fold_of.values(), pa.int8())}
         pq.write_table(pa.table(folds), folder / "folds.parquet")
+        (folder / "calendar.json").write_text(self.calendar.model_dump_json(), "utf-8")
 
     @classmethod
     def open(cls, folder: Path, config: PriceConfig) -> "Market":
         blind = [Regressor.open(folder / f"market-{k}") for k in range(len(list(folder.glob("market-*.ubj"))))]
         fold_of = dict(zip(*pq.read_table(folder / "folds.parquet").to_pydict().values(), strict=True))
-        return cls(Schema.of(config), config, Regressor.open(folder / "market"), blind, fold_of)
+        calendar = Calendar.model_validate_json((folder / "calendar.json").read_bytes())
+        return cls(Schema.of(config), calendar, Regressor.open(folder / "market"), blind, fold_of)

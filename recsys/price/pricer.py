@@ -113,9 +113,8 @@ class Pricer(Loaded[PriceConfig]):
 
     def _beside(self, frame: pd.DataFrame, offers: Offers, is_quiet: bool) -> pd.DataFrame:
         sheet, records, amounts = self._read(frame, offers, "utf-8", is_quiet)
-        return frame.assign(
-            **{_unused(name, sheet.header): column for name, column in self.quote(records, amounts).items()}
-        )
+        columns = {_unused(name, sheet.header): column for name, column in self.quote(records, amounts).items()}
+        return pd.concat([frame, pd.DataFrame(columns, frame.index)], axis=1)
 
     def _read(
         self, given: TableLike, offers: Offers, encoding: str, is_quiet: bool

@@ -1,7 +1,6 @@
 """Layer two: how far from the market this owner will be, and how sure that is."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import xgboost as xgb
@@ -18,7 +17,7 @@ MIN_RECORDS = 200
 
 COVERAGE = 0.8
 MIN_ERRORS = 30
-BEND = 0.12
+BEND = 0.08
 TREES = 200
 
 
@@ -38,7 +37,7 @@ class Tailor:
         if len(residual) < MIN_RECORDS:
             return cls(None, unit)
         target, weight = (residual - evidence.start) / unit, np.bincount(group)[group] ** -0.25
-        options: dict[str, Any] = {
+        options = {
             "max_depth": 6,
             "eta": 0.1,
             "device": choose_device(config.device),

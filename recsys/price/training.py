@@ -6,25 +6,23 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from recsys.arrays import Floats, Ints, times
+from recsys.arrays import Floats, Ints, Mask, times
 from recsys.config import PriceConfig
 from recsys.features.keys import Vocabulary
 from recsys.features.measures import PriceMeasures
 from recsys.features.totals import write_totals
 from recsys.price.evidence import Evidence
 from recsys.price.layers import Layers
-from recsys.price.ledger import Ledger, absurd_beyond, past_of
+from recsys.price.ledger import Ledger, absurd_beyond, past_of, soundness
 from recsys.price.market import Market, levels_of
 from recsys.price.peers import write_peers
-from recsys.price.splits import Division, even_sample, first_share, group_of, snapshots
-from recsys.price.tailoring import MIN_RECORDS, Intervals, Tailor
+from recsys.price.splits import Division, even_sample, group_of, snapshots, standing
+from recsys.price.tailoring import Intervals, Tailor
 from recsys.progress import part
 from recsys.schema import Schema
 from recsys.store.offline import OfflineTotals
 from recsys.store.releases import Workdir
 from recsys.store.repository import define_totals, define_vectors
-
-CALIBRATION_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,7 @@ class Fit:
     group: Ints
     blind: Floats
     as_of: Ints
+    is_sound: Mask
 
     @property
     def residual(self) -> Floats:
@@ -65,7 +64,7 @@ def fit_layers(
         market = Market.fit(records, group, division.fold, config)
     (blind,) = market.predict(records, division.fold)
     residual, unit = levels_of(records, config) - blind, market.shared.unit
-    is_sound = np.abs(residual) <= (limit := absurd_beyond(residual, unit, config))
+    is_sound = soundness(records, residual, limit := absurd_beyond(residual, unit, config))
 
     past, moments = past_of(records, residual, is_sound, cutoff, config), snapshots(records, config.layers.snapshots)
     write_totals(past, schema, vocabulary, measures, folder, () if for_any_time else moments.tolist())
@@ -84,19 +83,22 @@ def fit_layers(
     if len(rows):
         evidence = ledger.evidence(records.take(rows), blind[rows], as_of[rows], reader)
         rows, evidence = rows[evidence.is_known], evidence[evidence.is_known]
-    if len(rows):
-        is_held = _calibration_rows(as_of[rows], group[rows], config.seed)
-        trial = Tailor.fit(evidence[~is_held], residual[rows[~is_held]], group[rows[~is_held]], unit, config)
-        errors, is_repeat = residual[rows[is_held]] - trial.residual(evidence[is_held]), evidence.is_repeat[is_held]
-        tailor = Tailor.fit(evidence, residual[rows], group[rows], unit, config)
-    layers = Layers(market, tailor, Intervals.calibrate(residual, errors, is_repeat), limit)
-    return Fit(layers, ledger, reader, records, group, blind, as_of)
+        tailor, is_repeat = Tailor.fit(evidence, residual[rows], group[rows], unit, config), evidence.is_repeat
+        errors = residual[rows] - _held_out_residuals(evidence, residual[rows], group[rows], as_of[rows], unit, config)
+    layers = Layers(market, tailor, Intervals.calibrate(residual[is_sound], errors, is_repeat), limit)
+    return Fit(layers, ledger, reader, records, group, blind, as_of, is_sound)
 
 
-def _calibration_rows(as_of: Ints, group: Ints, seed: int) -> np.ndarray:
-    """The latest rows; or some owners, where all rows read one snapshot; or all rows, where no trees will be fitted."""
-    if len(as_of) < MIN_RECORDS:
-        return np.ones(len(as_of), bool)
-    if as_of[0] == as_of[-1]:
-        return first_share(group, CALIBRATION_SHARE, seed)
-    return as_of >= max(as_of[int(len(as_of) * (1 - CALIBRATION_SHARE))], as_of[0] + 1)
+def _held_out_residuals(
+    evidence: Evidence, residual: Floats, group: Ints, as_of: Ints, unit: float, config: PriceConfig
+) -> Floats:
+    """Every other period by a second layer that learnt from the rest, so that calm and wild ones both count.
+
+    Where there is only one period, every other owner.
+    """
+    period = np.unique(as_of, return_inverse=True)[1]
+    predicted, half = np.empty(len(residual)), (period if period.any() else standing(group, config.seed)) % 2 == 0
+    for held in (half, ~half):
+        tailor = Tailor.fit(evidence[~held], residual[~held], group[~held], unit, config)
+        predicted[held] = tailor.residual(evidence[held])
+    return predicted
