@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,14 @@ def test_python_examples_run(page, copied, monkeypatch):
     assert blocks(page, "python")
     for block in blocks(page, "python"):
         exec(block, {})
+
+
+def test_the_pricing_page(priced, capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(shutil.copytree(priced.parent, tmp_path / "salaries", symlinks=True))
+    assert yaml.safe_load(blocks("docs/pricing.md", "yaml")[0]) == yaml.safe_load(priced.read_text())
+    for line in blocks("docs/pricing.md", "sh")[0].splitlines()[1:]:  # the fixture has done the run
+        assert command(capsys, *shlex.split(line)[1:])[0] == 0
+    exec(blocks("docs/pricing.md", "python")[0], {})
 
 
 def test_whole_configs_in_the_reference_are_valid():

@@ -138,7 +138,7 @@ def test_the_case_query_and_both_stores_agree(seed, tmp_path):
 
 
 def test_a_small_owner_borrows_from_those_that_hire_for_the_same_things(tmp_path):
-    """Owners 0 to 99 hire for twenty titles and pay above the market. The others hire for twenty more, and pay below."""
+    """Owners 0 to 99 hire in twenty cities and pay above the market. The rest hire in others, and pay below."""
     random = np.random.default_rng(0)
     owner = np.r_[random.integers(1, 199, 4_000), 0, 199]
     frame = hires(len(owner)).assign(company=owner, city=random.integers(20, size=len(owner)) + 20 * (owner >= 100))

@@ -1,4 +1,4 @@
-"""How the market sees time: as a few long periods and, given enough years, as a season.
+"""How the market sees time: as a few long periods and, given two years, as a season and a straight trend.
 
 The last period is what later records get. A finer clock would let one odd fortnight set the price for months.
 """
@@ -10,11 +10,12 @@ from recsys.arrays import Floats, Ints
 from recsys.config import PriceConfig
 from recsys.tables.records import YEAR
 
-PERIODS = 3
+PERIODS = 8
 """Into which a history of under two years is cut. A longer one is cut into years."""
 
 
 class Calendar(BaseModel, frozen=True):
+    start: int
     end: int
     period: float | None  # None for undated records
     has_seasons: bool
@@ -24,7 +25,16 @@ class Calendar(BaseModel, frozen=True):
         span = int(time[-1] - time[0]) + 1
         has_seasons = config.time_kind == "date" and span >= 2 * YEAR
         period = YEAR if has_seasons else span / PERIODS
-        return cls(end=int(time[-1]), period=period if config.records.time else None, has_seasons=has_seasons)
+        return cls(
+            start=int(time[0]),
+            end=int(time[-1]),
+            period=period if config.records.time else None,
+            has_seasons=has_seasons,
+        )
+
+    def trend(self, time: Ints) -> Floats:
+        """In years. It stops at both ends of the history, so that the line is never extended."""
+        return (time.clip(self.start, self.end) - self.end) / YEAR * self.has_seasons
 
     def columns(self, time: Ints) -> Floats:
         """Shape (times, up to 2)."""

@@ -35,6 +35,7 @@ class Tokenised:
     block    (names,): the place of the context that each name comes from
     is_text  (contexts that are not numbers,)
     numbers  (records, columns)
+    trend    (records,): a clock that only a straight line is fitted to
     """
 
     counts: sparse.csr_array
@@ -42,6 +43,7 @@ class Tokenised:
     block: Ints
     is_text: Mask
     numbers: Floats
+    trend: Floats
 
     @classmethod
     def of(cls, contexts: Sequence[Context], records: pa.Table) -> "Tokenised":
@@ -54,13 +56,14 @@ class Tokenised:
             np.repeat(np.arange(len(blocks)), [len(names) for _, names in blocks]),
             np.array([each.kind == "text" for each in worded], bool),
             np.reshape(numbers, (len(numbers), len(records))).T,
+            np.zeros(len(records)),
         )
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, rows: Ints | Mask) -> "Tokenised":
-        return replace(self, counts=self.counts[rows], numbers=self.numbers[rows])
+        return replace(self, counts=self.counts[rows], numbers=self.numbers[rows], trend=self.trend[rows])
 
     def with_numbers(self, more: Floats) -> "Tokenised":
         return replace(self, numbers=np.c_[self.numbers, more])

@@ -1,12 +1,13 @@
 """Layer one: what the market would pay, whoever asks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xgboost as xgb
+from scipy import sparse
 
 from recsys.arrays import Floats, Ints, floats, slices, times, whole
 from recsys.config import PriceConfig
@@ -46,13 +47,18 @@ class Regressor:
     booster: xgb.Booster
     centre: float
     unit: float
+    slope: float  # on the trend
 
     @classmethod
     def fit(cls, records: Tokenised, level: Floats, weight: Floats, group: Ints, config: PriceConfig) -> "Regressor":
         """The trees see the ridge's view of each group from outside, as they will for a stranger."""
         encoder, centre, unit = Encoder.fit(records, group), float(np.median(level)), typical_deviation(level)
         encoded, target, weight = encoder.encode(records), (level - centre) / unit, weight / weight.mean()
-        coefficients = fit_ridge(encoded.sparse, target, weight, PENALTY, BEND)
+        middle, stretch = records.trend.mean(), PENALTY**0.5  # stretched, the trend is all but free of the penalty
+        with_trend = sparse.hstack([encoded.sparse, stretch * (records.trend - middle)[:, None]], "csr")
+        solution = fit_ridge(with_trend, target, weight, PENALTY, BEND)
+        coefficients, slope = solution[:-1], float(stretch * solution[-1])
+        target, centre = target - slope * (records.trend - middle), float(centre - unit * slope * middle)
         group = standing(group, config.seed + 4)
         fold = (group if group.max() else np.arange(len(group))) % INNER_FOLDS
         parts = encoder.by_context(encoded, coefficients)
@@ -68,30 +74,34 @@ class Regressor:
             fit_trees(values, target - start, weight, BEND, trees, **options),
             centre,
             unit,
+            slope,
         )
 
     def predict(self, records: Tokenised) -> Floats:
         encoded = self.encoder.encode(records)
         parts = self.encoder.by_context(encoded, self.coefficients)
         start = parts.sum(axis=1)
-        return self.centre + self.unit * (
-            start + self.booster.inplace_predict(np.c_[start, parts, encoded.dense].astype(np.float32))
-        )
+        correction = self.booster.inplace_predict(np.c_[start, parts, encoded.dense].astype(np.float32))
+        return self.centre + self.unit * (self.slope * records.trend + start + correction)
 
     def save(self, stem: Path) -> None:
-        own = {"coefficients": self.coefficients, "centre": self.centre, "unit": self.unit}
+        own = {"coefficients": self.coefficients, "centre": self.centre, "unit": self.unit, "slope": self.slope}
         save_model(stem, self.booster, self.encoder.arrays | own)  # type: ignore[arg-type]
 
     @classmethod
     def open(cls, stem: Path) -> "Regressor":
         booster, arrays = open_model(stem)
         return cls(
-            Encoder.from_arrays(arrays), arrays["coefficients"], booster, arrays["centre"].item(), arrays["unit"].item()
+            Encoder.from_arrays(arrays),
+            arrays["coefficients"],
+            booster,
+            *(arrays[name].item() for name in ("centre", "unit", "slope")),
         )
 
 
 def tokenise(schema: Schema, calendar: Calendar, records: pa.Table) -> Tokenised:
-    return Tokenised.of(schema.given, records).with_numbers(calendar.columns(times(records["time"])))
+    time = times(records["time"])
+    return replace(Tokenised.of(schema.given, records).with_numbers(calendar.columns(time)), trend=calendar.trend(time))
 
 
 @dataclass(frozen=True)

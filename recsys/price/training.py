@@ -16,8 +16,8 @@ from recsys.price.layers import Layers
 from recsys.price.ledger import Ledger, absurd_beyond, past_of, soundness
 from recsys.price.market import Market, levels_of
 from recsys.price.peers import write_peers
-from recsys.price.splits import Division, even_sample, group_of, snapshots, standing
-from recsys.price.tailoring import Intervals, Tailor
+from recsys.price.splits import Division, even_sample, group_of, snapshots
+from recsys.price.tailoring import Intervals, Lessons, Tailor, held_out_errors
 from recsys.progress import part
 from recsys.schema import Schema
 from recsys.store.offline import OfflineTotals
@@ -79,26 +79,12 @@ def fit_layers(
         division.is_tailored & is_sound & np.asarray(records["owner"].is_valid()) & bool(market.blind)
     )
     rows = rows[even_sample(group[rows], config.layers.max_rows, config.seed)[0]]
-    tailor, errors, is_repeat = Tailor(None, unit), np.empty(0), np.empty(0, bool)
+    errors: Floats = np.empty(0)
+    tailor, is_repeat = Tailor(None, unit), np.empty(0, bool)
     if len(rows):
         evidence = ledger.evidence(records.take(rows), blind[rows], as_of[rows], reader)
-        rows, evidence = rows[evidence.is_known], evidence[evidence.is_known]
-        tailor, is_repeat = Tailor.fit(evidence, residual[rows], group[rows], unit, config), evidence.is_repeat
-        errors = residual[rows] - _held_out_residuals(evidence, residual[rows], group[rows], as_of[rows], unit, config)
+        lessons = Lessons(evidence, residual[rows], group[rows], as_of[rows])[evidence.is_known]
+        tailor, errors = Tailor.fit(lessons, unit, config), held_out_errors(lessons, unit, config)
+        is_repeat = lessons.evidence.is_repeat
     layers = Layers(market, tailor, Intervals.calibrate(residual[is_sound], errors, is_repeat), limit)
     return Fit(layers, ledger, reader, records, group, blind, as_of, is_sound)
-
-
-def _held_out_residuals(
-    evidence: Evidence, residual: Floats, group: Ints, as_of: Ints, unit: float, config: PriceConfig
-) -> Floats:
-    """Every other period by a second layer that learnt from the rest, so that calm and wild ones both count.
-
-    Where there is only one period, every other owner.
-    """
-    period = np.unique(as_of, return_inverse=True)[1]
-    predicted, half = np.empty(len(residual)), (period if period.any() else standing(group, config.seed)) % 2 == 0
-    for held in (half, ~half):
-        tailor = Tailor.fit(evidence[~held], residual[~held], group[~held], unit, config)
-        predicted[held] = tailor.residual(evidence[held])
-    return predicted
