@@ -24,7 +24,8 @@ from recsys.rank.retrieval import retrieve
 from recsys.rank.timeline import Timeline
 from recsys.rank.training import fit_encodings
 from recsys.store.offline import OfflineTotals
-from recsys.store.repository import building, define_totals
+from recsys.store.repository import define_totals
+from recsys.store.workdir import Workdir
 from recsys.tables.history import read_history
 
 REQUESTS_AT_ONCE = 15_000
@@ -55,7 +56,9 @@ def measure(project: Project, sample: int) -> None:
         config, vocabulary, measures, fit_encodings(timeline), Catalogue(history.item_ids, history.profiles)
     )
 
-    with building(project) as (workdir, folder):
+    with (workdir := Workdir.of(project)).building(project):
+        workdir.feature_repo.mkdir()
+        folder = workdir.new_release_folder()
         _, totals_seconds = timed(lambda: write_totals(history, schema, vocabulary, measures, folder))
         reader = define_totals(workdir, folder, measures)
         (pairs, as_of), read_seconds = timed(lambda: all_features(timeline, matcher, reader))

@@ -13,7 +13,7 @@ from recsys.price.judging import Trial
 from recsys.price.ledger import soundness
 from recsys.price.market import levels_of
 from recsys.project import Project
-from recsys.store.releases import Workdir
+from recsys.store.workdir import Workdir
 from recsys.tables.records import read_records
 
 

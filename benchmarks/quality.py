@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.contest import Contest
 from recsys import pipeline
-from recsys.config import Config
+from recsys.config import RankConfig
 from recsys.project import Project
 
 
@@ -14,7 +14,7 @@ def measure(path: Path, folder: Path) -> dict[str, float]:
     given = Project.open(path)
     settings = given.config.model_dump() | {"workdir": str(folder / "work"), "store": {"named": False}}
     settings["evaluation"] |= {"user_share": 0}
-    project = Project(Config.model_validate(settings), given.path, given.folder)
+    project = Project(RankConfig.model_validate(settings), given.path, given.folder)
     contest, later = Contest.of(project, folder), pipeline.run(project).splits["later"]
     figures = {name: each.ndcg.value for name, each in later.methods.items()}
     return figures | {"implicit ALS": contest.best_of("als"), "LightFM": contest.best_of("lightfm")}

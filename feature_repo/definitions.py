@@ -19,9 +19,10 @@ from feast.types import Array, Bytes, Float32, Float64, Int32, String, UnixTimes
 
 from recsys.features.measures import AGE, Measures
 from recsys.schema import OVERALL, Context, Schema
-from recsys.store.releases import Release, State, Workdir
+from recsys.store.releases import Release
 from recsys.store.sources import SUPERSEDED_TAG
 from recsys.store.vectors import PEER_FEATURES
+from recsys.store.workdir import State, Workdir
 
 _INTEGER_KEYS = ("key_code", "item_code")
 
@@ -100,6 +101,8 @@ def with_entities(defined: list[FeatureView]) -> list[Any]:
 
 def repository(workdir: Workdir, state: State) -> list[Any]:
     defined = {view.name: view for name in state.retained for view in views(workdir.release(name))}
+    if state.live is None:
+        return with_entities(list(defined.values()))
     live = workdir.release(state.live)
     names = [service_name(context) for context in live.schema.contexts if context.is_named]
     names += [f"{kind}_embedding" for kind in live.vector_kinds]

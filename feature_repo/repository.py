@@ -4,7 +4,7 @@ from pathlib import Path
 
 from recsys.feature_repo.definitions import repository
 
-from recsys.store.releases import Workdir
+from recsys.store.workdir import Workdir
 
 workdir = Workdir(Path(__file__).resolve().parents[1])
 if state := workdir.state:

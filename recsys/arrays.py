@@ -1,6 +1,7 @@
 """Operations on ragged lists, held flat: `owners` gives each element's list, and never falls."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,30 @@ def as_lists(owners: Ints, values: pa.Array, lists: int) -> pa.ListArray:
 def codes(values: pa.Array | pa.ChunkedArray, known: pa.Array) -> Ints:
     """The position of each value among the known ones, or -1."""
     return whole(pc.index_in(values, known, skip_nulls=True)).fill_null(-1).to_numpy()
+
+
+class Index:
+    """Distinct texts, for `codes` to be called on again and again. Arrow would hash all of them on each call."""
+
+    def __init__(self, known: pa.Array, before: "Index | None" = None) -> None:
+        self.known, self._before = known, before
+
+    def __len__(self) -> int:
+        return len(self.known) + len(self._before or ())
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {text: place for place, text in enumerate(self.known.to_pylist())}
+
+    def followed_by(self, more: pa.Array) -> "Index":
+        return Index(more, self)
+
+    def codes(self, values: pa.Array | pa.ChunkedArray) -> Ints:
+        if 10 * len(values) > len(self.known):
+            own = codes(values, self.known)
+        else:
+            own = np.array([self._places.get(text, -1) for text in values.to_pylist()], np.int32)
+        return own if self._before is None else np.where(own < 0, self._before.codes(values), own + len(self._before))
 
 
 def commonest(values: pa.Array, most: int) -> pa.Array:

@@ -8,6 +8,10 @@ class RecsysError(Exception):
     """A failure that needs no traceback."""
 
 
+class StoreError(RecsysError):
+    """The online store cannot be reached, or has lost what a release put there."""
+
+
 class InputError(RecsysError, ValueError):
     """A mistake in the config, a table or an argument. The message says where it is and how to fix it."""
 

@@ -3,7 +3,8 @@
 from recsys.config import Config
 from recsys.price.pricer import Pricer
 from recsys.rank.recommender import Recommender
-from recsys.store.releases import Release, Workdir
+from recsys.store.releases import Release
+from recsys.store.workdir import Workdir
 
 
 def open_release(workdir: Workdir, release: Release, spelled_as: Config) -> Recommender | Pricer:

@@ -1,67 +1,134 @@
 """The jobs that make a release. What differs between the tasks is in `rank/building.py` and `price/building.py`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from types import ModuleType
 
 from recsys.config import Config, PriceConfig
 from recsys.errors import InputError
-from recsys.evaluation.report import Report
+from recsys.evaluation.report import Report, read_report, sharp_falls
 from recsys.learning import boosting
 from recsys.price import building as pricing
 from recsys.progress import stage
 from recsys.project import Project
 from recsys.rank import building as ranking
 from recsys.store import repository
-from recsys.store.releases import Release, Workdir
+from recsys.store.address import reaching_the_store
+from recsys.store.releases import Release
+from recsys.store.retention import tidy
+from recsys.store.stamped import replace_text
+from recsys.store.state import State
+from recsys.store.workdir import Workdir
 from recsys.tables.new import TimeLike, read_time, show_time
 
 
-def run(project: Project, as_of: TimeLike | None = None) -> Report:
-    cutoff = _cutoff(project.config, as_of)
-    boosting.choose_device(project.config.device)
-    with repository.building(project) as (workdir, folder):
-        return _finish(workdir, *builder(project.config).train(project, cutoff, workdir, folder))
+def run(project: Project, as_of: TimeLike | None = None, publish: bool = True) -> Report:
+    config, cutoff = project.config, _cutoff(project.config, as_of)
+    boosting.choose_device(config.device)
+    with _building(project) as workdir:
+        release, report = builder(config).train(project, cutoff, workdir, workdir.new_release_folder())
+        report = report.model_copy(update={"headline": report.own_headline()})
+        _fill_store(workdir, release)
+        with workdir.changing() as state:
+            reason = "an experiment is running" if state.experiment else _fall(workdir, state, report, config)
+            return _retain(workdir, state, {release.name: report}, config, publish, reason)
 
 
-def materialize(project: Project, as_of: TimeLike | None = None) -> Report:
+def materialize(project: Project, as_of: TimeLike | None = None, publish: bool = True) -> Report:
+    """In an experiment both sides are refreshed, so that neither wins by being the fresher."""
     config, cutoff = project.config, _cutoff(project.config, as_of)
     Workdir.of(project).live()
-    with repository.building(project) as (workdir, folder):
-        live = workdir.live()
-        _require_same_inputs(live, config)
-        if cutoff is not None and cutoff < live.manifest.trained_until:
+    with _building(project) as workdir:
+        before = workdir.state
+        bases = [workdir.release(name) for name in before.served[: 2 if publish else 1]]
+        if all(_changes(base, config) for base in bases):
             raise InputError(
-                f"The live models learnt from data up to {show_time(live.manifest.trained_until, config)}, "
-                "after --as-of.\nFor a release that knows nothing later, use: recsys run CONFIG --as-of TIME"
+                f"The config changed in {' and '.join(_changes(bases[0], config))} since "
+                f"{bases[0].manifest.trained_in} was trained.\n"
+                "Train a model on the new features with: recsys run CONFIG"
             )
-        release, report = builder(config).refresh(project, cutoff, live, folder)
-        notes = [*report.notes, f"The models are those trained in {live.manifest.trained_in}."]
-        return _finish(workdir, release, report.model_copy(update={"notes": notes}))
+        reports = {report.release: report for base in bases if (report := _refresh(project, cutoff, workdir, base))}
+        with workdir.changing() as state:
+            reason = _fall(workdir, state, next(iter(reports.values())), config)
+            if (state.live, state.experiment) != (before.live, before.experiment):
+                reason = "the live release or the experiment was changed while it was being built"
+            return _retain(workdir, state, reports, config, publish, reason)
 
 
 def builder(config: Config) -> ModuleType:
     return pricing if isinstance(config, PriceConfig) else ranking
 
 
+@contextmanager
+def _building(project: Project) -> Iterator[Workdir]:
+    """Unless a release is retained, no trace of it stays."""
+    workdir = Workdir.of(project)
+    with workdir.building(project):
+        if workdir.redis_url:
+            with reaching_the_store():  # now, and not after an hour of training
+                workdir.address.client().ping()
+        tidy(workdir)
+        try:
+            yield workdir
+        finally:
+            tidy(workdir)
+
+
 def _cutoff(config: Config, as_of: TimeLike | None) -> int | None:
     return None if as_of is None else read_time(as_of, config, "--as-of")
 
 
-def _finish(workdir: Workdir, release: Release, report: Report) -> Report:
-    (release.folder / "report.json").write_text(report.model_dump_json(indent=2), "utf-8")
+def _changes(base: Release, config: Config) -> list[str]:
+    trained = base.manifest.config
+    if trained.task != config.task:
+        return ["task"]
+    return [name for name, setting in config.model_inputs.items() if setting != trained.model_inputs[name]]
+
+
+def _refresh(project: Project, cutoff: int | None, workdir: Workdir, base: Release) -> Report:
+    config, trained = project.config, base.manifest
+    if cutoff is not None and cutoff < trained.trained_until:
+        raise InputError(
+            f"The models learnt from data up to {show_time(trained.trained_until, config)}, after --as-of.\n"
+            "For a release that knows nothing later, use: recsys run CONFIG --as-of TIME"
+        )
+    if _changes(base, config):  # the config describes the experiment's other side
+        project = replace(
+            project, config=trained.config.with_sources_of(config).model_copy(update={"store": config.store})
+        )
+    release, report = builder(config).refresh(project, cutoff, base, workdir.new_release_folder())
+    _fill_store(workdir, release)
+    notes = [*report.notes, f"The models are those trained in {trained.trained_in}."]
+    return report.model_copy(update={"notes": notes, "headline": read_report(base.folder).headline})
+
+
+def _fill_store(workdir: Workdir, release: Release) -> None:
+    release.save()
     with stage("Materializing to the online store"):
         repository.materialize(workdir, release)
-    repository.publish(workdir, release)
-    return report
 
 
-def _require_same_inputs(live: Release, config: Config) -> None:
-    trained = live.manifest.config
-    if trained.task != config.task:
-        changed = ["task"]
-    else:
-        changed = [name for name, setting in config.model_inputs.items() if setting != trained.model_inputs[name]]
-    if changed:
-        raise InputError(
-            f"The config changed in {' and '.join(changed)} since {live.manifest.trained_in} was trained.\n"
-            "Train a model on the new features with: recsys run CONFIG"
+def _fall(workdir: Workdir, state: State, report: Report, config: Config) -> str | None:
+    live = state.live and read_report(workdir.release(state.live).folder)
+    falls = sharp_falls(report, live, config.store.hold_back) if live else []
+    return f"against {state.live}, {', and '.join(falls)}" if falls else None
+
+
+def _retain(
+    workdir: Workdir, before: State, reports: dict[str, Report], config: Config, publish: bool, reason: str | None
+) -> Report:
+    """The first is to go live, and the last to take over any experiment. Returns the first's report."""
+    state, names = before, list(reports)
+    outcome = {"is_live": publish and not reason, "held_back": reason if publish else None}
+    for name, report in reports.items():
+        stored = report.model_copy(update={"held_back": outcome["held_back"]})
+        replace_text(
+            workdir.release(name).folder / "report.json", stored.model_dump_json(indent=2, exclude={"is_live"})
         )
+        state = state.with_release(name)
+    if outcome["is_live"]:
+        experiment = state.experiment and state.experiment.model_copy(update={"release": names[-1]})
+        state = state.with_live(names[0]).with_experiment(experiment)
+    repository.switch(workdir, state.pruned(config.store.keep, before))
+    return reports[names[0]].model_copy(update=outcome)

@@ -17,16 +17,17 @@ from recsys.features.catalogue import read_item_ids
 from recsys.features.definition import defined_totals
 from recsys.features.gather import Cells
 from recsys.features.keys import Batch, Keys, Pairs
-from recsys.features.totals import TotalsReader
+from recsys.features.totals import ALL_ITEMS, TotalsReader
 from recsys.pipeline import builder
 from recsys.progress import stage
 from recsys.project import Project
 from recsys.schema import Context
 from recsys.store.offline import OfflineTotals
 from recsys.store.online import OnlineTotals, read_online
-from recsys.store.releases import Release, Workdir
+from recsys.store.releases import Release
 from recsys.store.repository import readers, stored_vectors
 from recsys.store.vectors import PEER_FEATURES, as_matrix
+from recsys.store.workdir import Workdir
 from recsys.tables.history import Past
 from recsys.tables.new import show_time
 
@@ -70,10 +71,10 @@ def verify(project: Project, sample: int) -> list[Comparison]:
 
 
 def _sample_pairs(history: Past, sample: int) -> Pairs:
-    """Real interactions, and the same requests with the items of others."""
-    rows = history.interactions.select(["request", "item"]).drop_null()
+    """Real interactions, and the same requests with the items of others. With no owner, everyone's totals."""
+    rows = history.interactions
     drawn = np.argsort(lottery(np.arange(len(rows)), 0))[: -(-sample // 2)]
-    request, item = rows["request"].to_numpy()[drawn], rows["item"].to_numpy()[drawn]
+    request, item = rows["request"].to_numpy()[drawn], rows["item"].take(drawn).fill_null(ALL_ITEMS).to_numpy()
     pairs = Pairs(np.r_[request, request], np.r_[item, np.roll(item, 1)])
     return pairs[np.unique(pairs.codes, return_index=True)[1]]
 
@@ -84,9 +85,9 @@ def _against_definition(
     schema, vocabulary, measures = release.schema, release.manifest.vocabulary, release.measures
     expected = defined_totals(history, schema, vocabulary, measures, pairs, as_of)
     batch = Batch.of(schema, vocabulary, history.requests.take(pairs.request), as_of)
-    item_ids = history.item_ids.take(pairs.item)
+    item_ids = history.item_ids.take(pa.array(pairs.item, mask=pairs.item == ALL_ITEMS)).fill_null("")
     item = codes(item_ids, ids)  # the sources may have gained an item since the release
-    stored = Pairs(np.arange(len(pairs)), np.where(item < 0, len(ids), item))
+    stored = Pairs(np.arange(len(pairs)), np.select([pairs.item == ALL_ITEMS, item < 0], [ALL_ITEMS, len(ids)], item))
     found = Cells.read(reader, batch, stored, len(schema.contexts)).by_context()
 
     def describe(pair: int, context: int, measure: int) -> str:

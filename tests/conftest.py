@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, settings
 
 import recsys
 from recsys.simulate.demo import FREELANCE, SALARIES
+from tests.markets import QUICK
+from tests.servers import Redis
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -50,6 +52,26 @@ def priced(tmp_path_factory):
 @pytest.fixture(scope="session")
 def pricer(priced):
     return recsys.load(priced)
+
+
+@pytest.fixture
+def redis_server(tmp_path):
+    server = Redis(tmp_path)
+    server.start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def shop(request, tmp_path):
+    """The config of a tiny marketplace with a live release, r1, in each online store."""
+    config = FREELANCE.write(tmp_path / "shop", 1_500)
+    store = {"online": request.getfixturevalue("redis_server").url} if request.param == "redis" else {}
+    settings = yaml.safe_load(config.read_text()) | QUICK | {"store": store, "embeddings": False}
+    settings["requests"] |= {"context": {"type_of_work": "category", "budget": "number"}, "crosses": []}
+    config.write_text(yaml.safe_dump(settings, sort_keys=False))
+    recsys.run(config)
+    return config
 
 
 @pytest.fixture

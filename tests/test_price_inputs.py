@@ -74,11 +74,54 @@ def test_hourly_and_yearly_wages_are_pointed_out(tmp_path):
         "£45 to 60",
         "45/hour",
         "$1.2 million",
+        "45.50 hourly",
+        "1200 pcm",
+        "65 thousand",
+        "$90,000 - $120,000",
+        "90,000 - 120,000 USD",
     ],
 )
 def test_money_in_text_is_masked(quoted):
     frame = hires(1).assign(title=f"level 3 engineer, pays {quoted} in 2024")
     assert read(frame).table["context_title"][0].as_py().split() == ["level", "3", "engineer,", "pays", "in", "2024"]
+
+
+def test_masking_keeps_a_grade():
+    frame = hires(2).assign(title=["level 3 $90,000", "level 2 - 90,000 USD"])
+    assert sorted(each.split()[1] for each in read(frame).table["context_title"].to_pylist()) == ["2", "3"]
+
+
+def test_a_slipped_digit_does_not_become_the_next_quote(tmp_path):
+    frame = hires(800)
+    job = frame[frame.company == frame.company.mode()[0]].tail(1)
+    _, model = run(frame.drop(job.index), tmp_path, **UNJUDGED)
+    before = model.price(job.drop(columns="filled_at")).tailored.item()
+    config = price_config(pd.concat([frame.drop(job.index), job.assign(salary=10 * job.salary)]), tmp_path)
+    recsys.materialize(config)
+    assert recsys.load(config).price(job.drop(columns="filled_at")).tailored.item() == pytest.approx(before, rel=0.3)
+
+
+def test_materialize_refuses_a_change_of_unit(tmp_path):
+    run(hires(200), tmp_path, **UNJUDGED)
+    with pytest.raises(recsys.InputError, match="If the unit has changed"):
+        recsys.materialize(price_config(hires(200).assign(salary=lambda rows: 100 * rows.salary), tmp_path))
+
+
+def test_one_owners_interval_is_calibrated_on_rows_that_were_held_out(tmp_path):
+    random = np.random.default_rng(0)
+    frame = hires(2_000).assign(
+        company="ours", title=[" ".join(map(str, random.integers(300, size=8))) for _ in range(2_000)]
+    )
+    quotes = run(frame[:1_400], tmp_path, **UNJUDGED)[1].score(frame[1_400:])
+    assert 0.72 < quotes.salary.between(quotes.low, quotes.high).mean() < 0.88
+
+
+def test_an_exit_with_no_lower_bound_is_exact():
+    table = read(hires(2).assign(years_seen=[None, 1], years_at_exit=[3, None]), tenure=TENURE).table
+    assert sorted(zip(table["at_least"].to_pylist(), table["at_most"].to_pylist(), strict=True)) == [
+        (1, np.inf),
+        (3, 3),
+    ]
 
 
 def test_a_context_that_copies_the_value_is_a_likely_leak(tmp_path):
@@ -89,10 +132,12 @@ def test_a_context_that_copies_the_value_is_a_likely_leak(tmp_path):
 @pytest.mark.parametrize("company", [None, "", "only one"])
 def test_files_with_no_owner_or_one(tmp_path, company):
     frame = hires(300).assign(company=company)
-    notes, model = run(frame, tmp_path, records={} if company is not None else {"owner": None})
+    roles = {} if company is not None else {"owner": None}
+    notes, model = run(frame, tmp_path, records=roles)
     quotes = model.score(frame.drop(columns="filled_at"))
     assert np.corrcoef(quotes.market, frame.salary)[0, 1] > 0.8
     assert (quotes.delta == 0).all() != bool(company) and ("no owner" in notes) != bool(company)
+    assert [each.differences for each in recsys.verify(price_config(frame, tmp_path, records=roles))] == [0] * 4
 
 
 def test_records_with_no_owner_are_never_pooled(tmp_path):
@@ -137,6 +182,7 @@ def test_the_report_says_when_pay_and_tenure_are_unrelated(tmp_path):
         ),
         (hires(20), {"records": {"context": {"salary": "number"}}}, '"salary" is the value'),
         (hires(20), {"layers": {"shares": [0.5, 0.1, 0.1]}}, "shares are"),
+        (hires(20), {"records": {"context": {"rate": {"kind": "number", "sql": "salary / 2"}}}}, 'reads "salary"'),
         (hires(20), {"task": "prise"}, "Write task: rank or task: price"),
     ],
 )

@@ -20,7 +20,7 @@ from recsys.price.peers import write_peers
 from recsys.price.splits import NO_FOLD, Division, assert_apart, group_of, held_out_owners
 from recsys.project import Project
 from recsys.schema import Schema
-from recsys.store.releases import Workdir
+from recsys.store.workdir import Workdir
 from recsys.tables.records import read_records
 from tests.markets import day, hires, price_config
 

@@ -159,8 +159,8 @@ def test_a_failure_just_before_publishing_leaves_the_live_release_untouched(
 
 def test_a_killed_run_is_cleaned_up_by_the_next(copied, recommender):
     script = (
-        "import os, sys, recsys, recsys.store.releases as releases\n"
-        "releases.Workdir.switch_to = lambda *_: os.kill(os.getpid(), 9)\n"
+        "import os, sys, recsys, recsys.store.workdir as workdir\n"
+        "workdir.Workdir.switch_to = lambda *_: os.kill(os.getpid(), 9)\n"
         "recsys.materialize(sys.argv[1], as_of='2026-12-01')"
     )
     assert subprocess.run([sys.executable, "-c", script, copied]).returncode == -signal.SIGKILL

@@ -18,8 +18,8 @@ from recsys.features.measures import Decay, RankMeasures
 from recsys.features.totals import write_totals
 from recsys.project import Project
 from recsys.schema import Schema
-from recsys.store.releases import Workdir
 from recsys.store.repository import define_totals
+from recsys.store.workdir import Workdir
 from tests.markets import config_for, day, history_of, random_market
 
 seeds = st.integers(0, 10_000)

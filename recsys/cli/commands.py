@@ -1,14 +1,19 @@
 """The commands. Each imports what it needs, so that help and config errors come at once."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import recsys
-from recsys.cli import display
+from recsys.cli import display, operations
+from recsys.cli.arguments import AsJson, Config
 from recsys.errors import InputError, count
+
+if TYPE_CHECKING:
+    from recsys.evaluation.report import Report
 
 app = typer.Typer(
     help="Context-aware ranking and pricing for marketplaces.",
@@ -18,25 +23,28 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Config = Annotated[Path, typer.Argument(help="The YAML config.", metavar="CONFIG", show_default=False)]
 AsOf = Annotated[str | None, typer.Option(help="Use only what was known before this time.", metavar="TIME")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Publish = Annotated[bool, typer.Option(help="Make the release live, or only retain it.")]
 
 
 @app.command()
-def run(config: Config, as_of: AsOf = None, as_json: AsJson = False) -> None:
+def run(config: Config, as_of: AsOf = None, publish: Publish = True, as_json: AsJson = False) -> None:
     """Build features, train, evaluate and publish a release."""
-    with display.progress():
-        report = recsys.run(config, as_of=as_of)
-    display.report(report, as_json)
+    _build(recsys.run, config, as_of, publish, as_json)
 
 
 @app.command()
-def materialize(config: Config, as_of: AsOf = None, as_json: AsJson = False) -> None:
+def materialize(config: Config, as_of: AsOf = None, publish: Publish = True, as_json: AsJson = False) -> None:
     """Publish fresh features under the live models."""
+    _build(recsys.materialize, config, as_of, publish, as_json)
+
+
+def _build(job: Callable[..., "Report"], config: Path, as_of: str | None, publish: bool, as_json: bool) -> None:
     with display.progress():
-        report = recsys.materialize(config, as_of=as_of)
-    display.report(report, as_json)
+        report = job(config, as_of=as_of, publish=publish)
+    display.report(report, config, as_json)
+    if report.held_back:
+        raise typer.Exit(3)
 
 
 @app.command()
@@ -96,12 +104,14 @@ def sql(config: Config) -> None:
     project = Project.open(config)
     from recsys.features.definition import case_query
     from recsys.schema import Schema
-    from recsys.store.releases import Workdir
+    from recsys.store.workdir import Workdir
 
     workdir = Workdir.of(project)
     typer.echo(
         case_query(
-            project.config.task, Schema.of(project.config), workdir.live().manifest.decay if workdir.state else None
+            project.config.task,
+            Schema.of(project.config),
+            workdir.live().manifest.decay if workdir.state.live else None,
         )
     )
 
@@ -139,3 +149,6 @@ def demo(
         typer.echo(f"\nSimulated {each.subject}, in {place}", err=True)
         run(place / "recsys.yaml")
         score(place / "recsys.yaml", place / f"{each.new}.csv", place / each.result)
+
+
+app.add_typer(operations.app)

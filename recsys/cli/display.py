@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import logging
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from recsys.errors import count
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
     from recsys.evaluation.metrics import Estimate, Figures
     from recsys.evaluation.report import PriceReport, RankReport, Report, Split
+    from recsys.experiments.analysis import ExperimentReport
+    from recsys.operations import ReleaseSummary
     from recsys.verification import Comparison
 
 
@@ -63,7 +67,7 @@ def progress() -> Iterator[None]:
             log.propagate = propagate
 
 
-def report(report: Report, as_json: bool) -> None:
+def report(report: Report, config: Path, as_json: bool) -> None:
     if as_json:
         print(report.model_dump_json(indent=2))
         return
@@ -76,7 +80,12 @@ def report(report: Report, as_json: bool) -> None:
     for note in report.notes:
         console.print(f"Note: {note}", soft_wrap=True)
     sizes = ", ".join(count(number, noun) for noun, number in report.sizes.items())
-    console.print(f"Release {report.release} is live: {sizes}, as of {report.cutoff}.", style="bold", soft_wrap=True)
+    status = "is live" if report.is_live else "is held back" if report.held_back else "is built"
+    console.print(f"Release {report.release} {status}: {sizes}, as of {report.cutoff}.", style="bold", soft_wrap=True)
+    if report.held_back:
+        console.print(f"The reason: {report.held_back}.", style="yellow", soft_wrap=True)
+    if not report.is_live:
+        console.print(f"To publish it: recsys promote {shlex.quote(str(config))} {report.release}", soft_wrap=True)
 
 
 def _price_findings(console: Console, report: PriceReport) -> None:
@@ -101,7 +110,7 @@ def _price_findings(console: Console, report: PriceReport) -> None:
         for name, figure in tenure.concordance.items():
             table.add_row(name, _estimate(figure) if figure else "no pairs to compare")
         console.print(table)
-        console.print(tenure.verdict, style="green" if tenure.slope.is_above_zero else "yellow", soft_wrap=True)
+        console.print(tenure.verdict, style="green" if tenure.is_associated else "yellow", soft_wrap=True)
 
 
 def _rank_findings(console: Console, report: RankReport) -> None:
@@ -151,6 +160,43 @@ def _table(split: Split) -> Table:
     for name, each in _rows(split).items():
         table.add_row(name, *map(_estimate, (each.ndcg, each.recall, each.mrr, each.hit_rate, each.coverage)))
     return table
+
+
+def releases(summaries: list[ReleaseSummary]) -> None:
+    table = _bare_table("", "Built (UTC)", "Models", "As of", "Size", "Figure")
+    for each in summaries:
+        figure = f"{each.headline.name} {_estimate(each.headline.figure)}" if each.headline else ""
+        sizes = ", ".join(count(number, noun) for noun, number in each.sizes.items())
+        table.add_row(
+            each.release,
+            each.status,
+            f"{each.created_at:%Y-%m-%d %H:%M}",
+            each.trained_in,
+            each.cutoff[:16],
+            sizes,
+            figure,
+        )
+    _console().print(table if summaries else "There is no release yet.")
+
+
+def experiment(report: ExperimentReport) -> None:
+    console, tested = _console(), report.experiment
+    title = f"{tested.release} against {tested.control}, from {tested.started_at:%Y-%m-%d %H:%M} UTC"
+    console.print(title + ("" if report.is_running else " (stopped)"), style="bold")
+    table = _bare_table("Control", "Treatment")
+    table.add_row("Users", f"{report.control_users:,}", f"{report.treatment_users:,}")
+    for lift in report.lifts:
+        table.add_row(lift.measure, _estimate(lift.control), _estimate(lift.treatment))
+    console.print(table)
+    for line in [lift.verdict for lift in report.lifts] or ["There are no exposures on both sides yet."]:
+        console.print(line, soft_wrap=True)
+    if report.is_split_sound:
+        console.print(f"The split fits a share of {tested.share:g} (p = {report.split_p_value:.2g}).")
+    else:
+        problem = f"The split does not fit a share of {tested.share:g} (p = {report.split_p_value:.1g})."
+        console.print(
+            f"{problem} Exposures are being lost on one side, so do not trust the lift.", style="yellow", soft_wrap=True
+        )
 
 
 def comparisons(comparisons: list[Comparison]) -> None:

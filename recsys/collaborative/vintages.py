@@ -4,7 +4,8 @@ A vintage is every item's and user's vector as of one moment, from the latest to
 share no axes, so a query only ever meets the items of its own vintage.
 """
 
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -88,6 +89,7 @@ class Vintages:
     lexicon: Lexicon
     item_ids: pa.Array
     users: StoredVectors
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @cached_property
     def moments(self) -> Ints:
@@ -98,19 +100,20 @@ class Vintages:
         return LRUCache(3)
 
     def __getitem__(self, moment: int) -> Vintage:
-        if (vintage := self._open.get(moment)) is None:
-            stored = pq.read_table(self.folder / "vectors" / "items" / f"{moment}.parquet")
-            towers, item = (
-                open_towers(_towers_at(self.folder, moment), for_queries=True),
-                codes(stored["id_text"], self.item_ids),
-            )
-            row = np.full(len(self.item_ids) + 1, -1)
-            row[item] = np.arange(len(item))
-            found = Neighbours(as_matrix(stored["embedding"], towers.shape.dimensions))
-            vintage = self._open[moment] = Vintage(
-                towers, found.with_index(self.folder / "vectors" / f"{moment}.faiss"), item, row
-            )
-        return vintage
+        with self._lock:
+            return self._open.get(moment) or self._load(moment)
+
+    def _load(self, moment: int) -> Vintage:
+        stored = pq.read_table(self.folder / "vectors" / "items" / f"{moment}.parquet")
+        towers, item = (
+            open_towers(_towers_at(self.folder, moment), for_queries=True),
+            codes(stored["id_text"], self.item_ids),
+        )
+        row = np.full(len(self.item_ids) + 1, -1)
+        row[item] = np.arange(len(item))
+        found = Neighbours(as_matrix(stored["embedding"], towers.shape.dimensions))
+        self._open[moment] = Vintage(towers, found.with_index(self.folder / "vectors" / f"{moment}.faiss"), item, row)
+        return self._open[moment]
 
     def queries(self, moment: int, requests: pa.Table, users: pa.Array) -> Floats:
         """Shape (requests, dimensions)."""

@@ -10,6 +10,8 @@ from pydantic import (
     ConfigDict,
     Field,
     StringConstraints,
+    field_serializer,
+    field_validator,
     model_validator,
 )
 
@@ -143,8 +145,21 @@ class Embeddings(Section):
 
 
 class Store(Section):
+    online: Name | None = Field(default=None, repr=False)
     keep: int = Field(default=3, ge=2)
     named: bool = True
+    hold_back: float = Field(default=0.3, gt=0, le=1)
+
+    @field_validator("online")
+    @classmethod
+    def _check_scheme(cls, url: str) -> str | None:
+        if url != "sqlite" and not url.startswith(("redis://", "rediss://", "${")):
+            raise ValueError("write it like redis://localhost:6379 or ${REDIS_URL}, or leave it out for SQLite")
+        return None if url == "sqlite" else url
+
+    @field_serializer("online")
+    def _without_credentials(self, url: str | None) -> str | None:
+        return url and re.sub(r"://.*@", "://", url).partition("?")[0]
 
 
 class Task(Section):

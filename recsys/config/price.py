@@ -67,6 +67,11 @@ class PriceConfig(Task):
         return self.records
 
     @property
+    def identifiers(self) -> tuple[str | None, str | None]:
+        """The columns that say who asks, and for what."""
+        return self.records.owner, self.records.id
+
+    @property
     def subject(self) -> str:
         return self.records.value
 
@@ -79,12 +84,3 @@ class PriceConfig(Task):
             "context": (list(records.context.items()), records.crosses),
             **{key: getattr(self, key) for key in ("log", "layers", "tenure", "time_kind", "features", "embeddings")},
         }
-
-    @model_validator(mode="after")
-    def _check_tenure(self) -> Self:
-        for name in (self.tenure.at_least, self.tenure.at_most) if self.tenure else ():
-            if name in self.records.context:
-                raise ValueError(
-                    f'"{name}" is a tenure, which is not known when an offer is made. Remove it from context'
-                )
-        return self

@@ -104,6 +104,11 @@ class RankConfig(Task):
         return self.requests.id if self.requests else str(self.interactions.user)
 
     @property
+    def identifiers(self) -> tuple[str | None, str | None]:
+        """The columns that say who asks, and for what."""
+        return self.asking.user, self.requests.id if self.requests else None
+
+    @property
     def subject(self) -> str:
         return f"{self.request_id} and {self.interactions.item}"
 

@@ -82,11 +82,16 @@ class TenureFindings(BaseModel, frozen=True):
     ended: int
     concordance: dict[str, Estimate | None]  # on a held-out fifth of the records; None where no two can be compared
     slope: Estimate  # of log tenure on the level of pay above the market
+    stretch: float  # how many times longer the slope makes the best paid stay than the worst
+
+    @property
+    def is_associated(self) -> bool:
+        return self.slope.is_above_zero and self.stretch >= 1.01
 
     @property
     def verdict(self) -> str:
         slope = f"slope {self.slope.value:+.3g} ±{self.slope.margin or 0:.2g}"
-        if self.slope.is_above_zero:
+        if self.is_associated:
             return f"Those paid more stayed longer ({slope}). This is an association, not the effect of an offer."
         return f"The data shows no association between higher pay and longer tenure ({slope})."
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recsys.arrays import NEVER, Ints, codes, offsets, paired, times, whole
+from recsys.arrays import NEVER, Index, Ints, Mask, codes, offsets, paired, times, whole
 
 
 def write_item_ids(folder: Path, ids: pa.Array) -> None:
@@ -24,6 +24,8 @@ def read_item_ids(folder: Path) -> pa.Array:
 class Catalogue:
     ids: pa.Array  # by item code
     profiles: pa.Table  # as in History
+    blocked: Mask | None = None  # by item code
+    blocked_ids: frozenset[str] = frozenset()
 
     def save(self, folder: Path) -> None:
         write_item_ids(folder, self.ids)
@@ -33,12 +35,34 @@ class Catalogue:
     def open(cls, folder: Path) -> "Catalogue":
         return cls(read_item_ids(folder), pq.read_table(folder / "profiles.parquet"))
 
+    def codes(self, ids: pa.Array) -> Ints:
+        return self._index.codes(ids)
+
     def including(self, ids: pa.Array) -> "Catalogue":
         """With codes for any of these ids that are new. They have no profile and no history."""
-        if not len(ids):
+        strangers = ids.filter(self.codes(ids) < 0).unique().sort()
+        if not len(strangers):
             return self
-        strangers = ids.filter(codes(ids, self.ids) < 0).unique().sort()
-        return replace(self, ids=pa.concat_arrays([self.ids, strangers])) if len(strangers) else self
+        blocked = (
+            None
+            if self.blocked is None
+            else np.r_[self.blocked, [each in self.blocked_ids for each in strangers.to_pylist()]]
+        )
+        wider = replace(self, ids=pa.concat_arrays([self.ids, strangers]), blocked=blocked)
+        # A request that names one stranger should not pay for indexing the whole catalogue again.
+        shared = {name: getattr(self, name) for name in ("listed", "_item", "_valid_from", "_versions")}
+        vars(wider).update(
+            shared, _index=self._index.followed_by(strangers), _latest=np.r_[self._latest, np.full(len(strangers), -1)]
+        )
+        return wider
+
+    def blocking(self, ids: list[str]) -> "Catalogue":
+        blocked = codes(self.ids, pa.array(ids, pa.string())) >= 0
+        return replace(self, blocked=blocked, blocked_ids=frozenset(ids)) if ids else self
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index(self.ids)
 
     @cached_property
     def listed(self) -> Ints:

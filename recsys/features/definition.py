@@ -31,7 +31,9 @@ def defined_totals(
         interactions=history.interactions,
     )
     rows = np.searchsorted(pairs.codes, paired(found["request"].to_numpy(), found["item"].to_numpy()))
-    totals = measures.empty(len(pairs) * len(schema.contexts)).reshape(len(pairs), len(schema.contexts), -1)
+    totals = measures.empty(len(pairs) * len(schema.contexts)).reshape(
+        len(pairs), len(schema.contexts), len(measures.names)
+    )
     for place, context in enumerate(schema.contexts):
         undefined = list(measures.latest) if context.has_members else []
         defined = {name: found[f"{context.slug}.{name}"] for name in measures.names if name not in undefined}

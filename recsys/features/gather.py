@@ -33,8 +33,9 @@ class Cells:
     def read(cls, reader: TotalsReader, batch: Batch, pairs: Pairs, contexts: int) -> "Cells":
         width = np.diff(batch.slot_starts)[pairs.request]
         slot = ranges(batch.slot_starts[pairs.request], width)
-        encoded = pa.array(paired(batch.slot_key[slot], np.repeat(pairs.item, width))).dictionary_encode()
+        encoded = pa.array(paired(batch.slot_key[slot], np.repeat(pairs.item - ALL_ITEMS, width))).dictionary_encode()
         cell, (key, item) = encoded.indices.to_numpy(), unpaired(encoded.dictionary.to_numpy())
+        item += ALL_ITEMS  # a pair holds no negative code
 
         every_key = np.arange(len(batch.keys))
         totals = reader.read(batch.keys, np.r_[key, every_key], np.r_[item, np.full(len(every_key), ALL_ITEMS)])

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from propcache import cached_property
 from pydantic import BaseModel
 
 from recsys.arrays import Ints, as_lists, floats, members, offsets, paired, ranges, times, unpaired, whole

@@ -22,7 +22,10 @@ Columns = dict[str, Floats]
 
 
 def history_matrix(schema: Schema, measures: Measures, batch: Batch, pairs: Pairs, cells: Cells) -> Iterator[Columns]:
-    """Named columns, for one run of pairs after another. A column depends on its own request and item alone."""
+    """Named columns, for one run of pairs after another. A column depends on its own request and item alone.
+
+    A name starts with a context's slug or else, here and elsewhere, with an underscore, which no slug does.
+    """
     view = _View.of(measures, batch, cells)
     for run in slices(len(pairs), _PAIRS_AT_ONCE):
         request = pairs.request[run]
@@ -117,13 +120,13 @@ def _summary_columns(grid: Columns, sums: Columns, market_rate: Floats) -> Colum
     presence = recent[0] + np.float32(1e-9)
     affinity = sum(np.log(_shrunk(recent[1:] * support, support, presence, 4) / presence), np.zeros_like(rate))
     return {
-        **{f"all.{name}_share": share for name, share in shares.items()},
-        "all.lift": sum(grid["lift"]),
-        "all.contexts_matched": (sums["interactions"] > 0).sum(axis=0),
-        "all.success_rate": rate,
-        "all.trend": grid["interactions_short_share"][0] / (grid["interactions_share"][0] + np.float32(1e-9)),
-        "all.affinity": affinity,
-        "all.log_odds": affinity / len(recent) ** 0.5 + np.log(presence * rate + np.float32(1e-12)),
-        **{f"all.expected_{span}": shares[f"interactions_{span}"] * rate for span in ("long", "short")},
+        **{f"_all.{name}_share": share for name, share in shares.items()},
+        "_all.lift": sum(grid["lift"]),
+        "_all.contexts_matched": (sums["interactions"] > 0).sum(axis=0),
+        "_all.success_rate": rate,
+        "_all.trend": grid["interactions_short_share"][0] / (grid["interactions_share"][0] + np.float32(1e-9)),
+        "_all.affinity": affinity,
+        "_all.log_odds": affinity / len(recent) ** 0.5 + np.log(presence * rate + np.float32(1e-12)),
+        **{f"_all.expected_{span}": shares[f"interactions_{span}"] * rate for span in ("long", "short")},
         **{f"overall.expected_{span}": grid[f"interactions_{span}_share"][0] * rate for span in ("long", "short")},
     }

@@ -48,6 +48,11 @@ class BoostedRanker:
     def predict(self, values: Floats) -> Floats:
         return self.booster.inplace_predict(values, base_margin=self.start.predict(values))
 
+    def contributions(self, values: Floats, rivals: Floats) -> Floats:
+        """What each column adds: the trees' SHAP values, and the start's terms less their mean among the rivals."""
+        trees = self.booster.predict(xgb.DMatrix(values), pred_contribs=True)[:, :-1]
+        return trees + self.start.terms(values) - self.start.terms(rivals).mean(axis=0)
+
     def save(self, path: Path) -> None:
         self.booster.set_attr(start=json.dumps([self.start.unit.tolist(), self.start.weight.tolist()]))
         self.booster.save_model(path)

@@ -32,6 +32,9 @@ class Linear:
             scores[run] = np.einsum("rc,c->r", _compressed(values[run], self.unit), self.weight)
         return scores
 
+    def terms(self, values: Floats) -> Floats:
+        return _compressed(values, self.unit) * self.weight
+
 
 def _compressed(values: Floats, unit: Floats) -> Floats:
     scaled = np.clip(values, -1e18 * unit, 1e18 * unit) / unit

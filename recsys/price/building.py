@@ -4,7 +4,9 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from recsys.arrays import Mask, times
+import numpy as np
+
+from recsys.arrays import Mask, floats, times
 from recsys.config import PriceConfig
 from recsys.errors import InputError
 from recsys.evaluation.prices import PriceSplit, TenureFindings
@@ -24,7 +26,8 @@ from recsys.price.training import Fit, fit_layers
 from recsys.progress import stage
 from recsys.project import Project
 from recsys.schema import Schema
-from recsys.store.releases import Manifest, Release, Workdir
+from recsys.store.releases import Manifest, Release
+from recsys.store.workdir import Workdir
 from recsys.tables.history import Past
 from recsys.tables.new import show_time
 from recsys.tables.records import Records, read_records
@@ -48,9 +51,9 @@ def train(
             read.table, read.cutoff, config, manifest.vocabulary, measures, workdir, folder, for_any_time=True
         )
         fit.layers.save(folder / "models")
-        write_item_ids(folder, fit.ledger.owners)
+        write_item_ids(folder, fit.ledger.owners.known)
     tenure = _train_tenure(fit, folder) if config.tenure else None
-    notes = cautions.about_models(read.table, fit.layers, splits, config)
+    notes = cautions.about_columns(read.table, config) + cautions.about_models(read.table, fit.layers, splits, config)
     if config.tenure and tenure is None:
         notes.append(f"No tenure model was trained, since fewer than {MIN_ENDED} have left.")
     report = _report(folder, read, fit.is_sound, config)
@@ -68,14 +71,15 @@ def refresh(
     release = Release(folder, live.manifest.refreshed(folder, config, read))
     shutil.copytree(live.folder / "models", folder / "models")
     with stage("Building running totals"):
-        past, is_sound = _against_the_market(release, read)
-        if not is_sound.any():
+        past, is_sound, limit = _against_the_market(release, read)
+        if np.count_nonzero(np.abs(floats(past.interactions["residual"])) <= limit) <= len(is_sound) / 2:
             raise InputError(
-                f'Every "{config.records.value}" is far from the market of {live.name}. Has its unit changed?'
+                f'Most values of "{config.records.value}" are far from the market of {live.name}.\n'
+                "If the unit has changed, train on the new one with: recsys run CONFIG"
             )
         write_totals(past, release.schema, release.manifest.vocabulary, release.measures, folder)
         write_item_ids(folder, past.item_ids)
-    if live.vector_kinds and len(past.item_ids):
+    if (folder / "models" / "towers.safetensors").exists() and len(past.item_ids):
         with stage("Computing vectors"):
             refresh_peers(past, config, release.manifest.vocabulary, live, folder)
     return release, _report(folder, read, is_sound, config)
@@ -120,12 +124,12 @@ def _train_tenure(fit: Fit, folder: Path) -> TenureFindings | None:
     return trained[1]
 
 
-def _against_the_market(release: Release, read: Records) -> tuple[Past, Mask]:
+def _against_the_market(release: Release, read: Records) -> tuple[Past, Mask, float]:
     config, records = release.manifest.config, read.table
     layers = Layers.open(release.folder / "models", config)
     residual = levels_of(records, config) - layers.market.predict(records, layers.market.folds(records))[0]
     is_sound = soundness(records, residual, layers.absurd_beyond)
-    return past_of(records, residual, is_sound, read.cutoff, config), is_sound
+    return past_of(records, residual, is_sound, read.cutoff, config), is_sound, layers.absurd_beyond
 
 
 def _report(folder: Path, read: Records, is_sound: Mask, config: PriceConfig) -> PriceReport:

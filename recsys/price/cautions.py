@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import stats
 
-from recsys.arrays import Floats, Mask, floats
+from recsys.arrays import Floats, Mask, floats, members
 from recsys.config import PriceConfig
 from recsys.errors import count
 from recsys.evaluation.prices import PriceSplit
@@ -24,10 +24,10 @@ def about_values(records: pa.Table, is_sound: Mask, config: PriceConfig) -> list
     values, name, notes = floats(records["value"]), config.records.value, []
     if not is_sound.all():
         rows = count((~is_sound).sum(), "row")
-        examples = ", ".join(f"{each:,.10g}" for each in np.unique(values[~is_sound])[:3])
+        examples = ", ".join(_rounded(each) for each in np.unique(values[~is_sound])[:3].tolist())
         notes.append(f'Left out {rows} whose "{name}" is absurdly far from the market, such as {examples}.')
     if (clusters := _two_units(values[values > 0])) is not None:
-        small, large = (f"{count(len(each), 'value')} around {np.median(each):,.10g}" for each in clusters)
+        small, large = (f"{count(len(each), 'value')} around {_rounded(float(np.median(each)))}" for each in clusters)
         notes.append(
             f'"{name}" may mix units, such as hourly and yearly pay: {small}, and {large}. '
             "Convert them to one unit, or leave one kind out with records.where."
@@ -35,15 +35,23 @@ def about_values(records: pa.Table, is_sound: Mask, config: PriceConfig) -> list
     return notes
 
 
+def about_columns(records: pa.Table, config: PriceConfig) -> list[str]:
+    given = Schema.of(config).given
+    notes = [f'"{each.name}" is empty in every record.' for each in given if not len(members(records[each.column])[0])]
+    if config.records.time and records["time"][0] == records["time"][-1]:
+        notes.append(f'"{config.records.time}" never changes, so no record has a history. Leave records.time out.')
+    return notes
+
+
 def _two_units(values: Floats) -> tuple[Floats, Floats] | None:
-    """Values a hundred times from the median, with fewer on the way there."""
+    """Values thirty times from the median, with fewer on the way there."""
     if not len(values):
         return None
     median = np.quantile(values, 0.5, method="lower")
     for sign in (-1, 1):
         decades = sign * np.log10(values / median)
-        is_far = decades >= 2
-        if is_far.sum() >= max(3, len(values) / 1_000, 2 * ((decades >= 1) & ~is_far).sum()):
+        is_far = decades >= 1.5
+        if is_far.sum() >= max(3, len(values) / 1_000, 2 * ((decades >= 0.75) & ~is_far).sum()):
             return (values[is_far], values[~is_far]) if sign < 0 else (values[~is_far], values[is_far])
     return None
 
@@ -60,7 +68,8 @@ def about_models(records: pa.Table, layers: Layers, splits: Mapping[str, PriceSp
             "A tailored value is the market's, moved by the owner's mean residual."
         )
     if not splits:
-        notes.append("There are too few records to hold any out, so nothing was judged.")
+        is_asked = config.evaluation.later_share or config.evaluation.owner_share
+        notes += ["There are too few records to hold any out, so nothing was judged."] if is_asked else []
     elif (
         config.records.owner
         and config.evaluation.owner_share
@@ -80,6 +89,10 @@ def about_models(records: pa.Table, layers: Layers, splits: Mapping[str, PriceSp
             "Likely leak: the market is almost exact. Check that each context is known before the value is set."
         )
     return notes
+
+
+def _rounded(value: float) -> str:
+    return f"{float(f'{value:.4g}'):,.12g}"
 
 
 def _copies(records: pa.Table, config: PriceConfig) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from recsys.arrays import Floats, Ints, Mask, lottery, times
+from recsys.arrays import Floats, Ints, times
 from recsys.config import PriceConfig
 from recsys.evaluation.prices import PriceSplit
 from recsys.features.keys import Vocabulary
@@ -14,11 +14,11 @@ from recsys.features.measures import PriceMeasures
 from recsys.price.layers import Quotes
 from recsys.price.ledger import soundness
 from recsys.price.market import Regressor, levels_of, to_value, tokenise
-from recsys.price.splits import assert_apart, group_of, held_out_owners, start_of_last
+from recsys.price.splits import assert_apart, group_of, held_out_owners, sample, start_of_last
 from recsys.price.training import Fit, fit_layers
 from recsys.progress import part
 from recsys.schema import Schema
-from recsys.store.releases import Workdir
+from recsys.store.workdir import Workdir
 from recsys.tables.records import Records
 
 MIN_TO_LEARN_FROM = 10
@@ -58,7 +58,7 @@ class Trial:
             records,
             group,
             start,
-            {name: _sample(rows, config) for name, rows in held_out.items() if rows.any()},
+            {name: sample(rows, config) for name, rows in held_out.items() if rows.any()},
         )
 
     def levels(self, rows: Ints) -> tuple[dict[str, Floats], Quotes]:
@@ -85,7 +85,7 @@ class Trial:
             return None
         titles = {
             "later": "Later records" if config.records.time else "Held-out records",
-            "new_owners": "Unseen owners" if config.records.owner else "Unseen records",
+            "new_owners": "Unseen owners" if self.fit.layers.market.fold_of else "Unseen records",
         }
         return PriceSplit.judge(
             titles[name],
@@ -97,14 +97,10 @@ class Trial:
         )
 
 
-def _sample(rows: Mask, config: PriceConfig) -> Ints:
-    return np.flatnonzero(rows & (lottery(np.arange(len(rows)), config.seed) < config.layers.max_rows / rows.sum()))
-
-
 def _fit_single(fit: Fit) -> Regressor:
     """One model on all rows, with the contexts and the owner's past values together, and no regard to owners."""
     config = fit.ledger.config
-    rows = _sample(fit.is_sound, config)
+    rows = sample(fit.is_sound, config)
     records = fit.records.take(rows)
     inputs = tokenise(fit.ledger.schema, fit.layers.market.calendar, records).with_numbers(fit.evidence(rows).levels)
     return Regressor.fit(inputs, levels_of(records, config), np.ones(len(rows)), np.arange(len(rows)), config)

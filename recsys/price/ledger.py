@@ -1,13 +1,12 @@
 """The store as pricing uses it: past records with their residuals go in, and evidence comes out."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.arrays import Floats, Ints, Mask, codes, slices, whole
+from recsys.arrays import Floats, Index, Ints, Mask, codes, slices, whole
 from recsys.config import PriceConfig
 from recsys.features.gather import Cells
 from recsys.features.keys import Batch, Pairs, Vocabulary
@@ -55,13 +54,9 @@ class Ledger:
     schema: Schema
     vocabulary: Vocabulary
     measures: Measures
-    owners: pa.Array
+    owners: Index
     vectors: StoredVectors | None
     unit: float
-
-    @cached_property
-    def _code(self) -> dict[str, int]:
-        return {name: code for code, name in enumerate(self.owners.to_pylist())}
 
     def evidence(self, records: pa.Table, market: Floats, as_of: Ints, reader: TotalsReader) -> Evidence:
         """`records` is not empty, and `market` is blind to their owners."""
@@ -70,7 +65,7 @@ class Ledger:
 
     def _read(self, records: pa.Table, market: Floats, as_of: Ints, reader: TotalsReader) -> Evidence:
         owners = whole(records["owner"])
-        owner = np.array([self._code.get(name, len(self.owners)) for name in owners.to_pylist()])
+        owner = self.owners.codes(owners) % (len(self.owners) + 1)  # a stranger gets a code of its own
         batch = Batch.of(self.schema, self.vocabulary, records, as_of)
         cells = Cells.read(reader, batch, Pairs(np.arange(len(records)), owner), len(self.schema.contexts))
         peers = (

@@ -16,7 +16,7 @@ from recsys.learning.regression import fit_ridge, fit_trees, typical_deviation
 from recsys.learning.storage import open_model, save_model
 from recsys.price.calendar import Calendar
 from recsys.price.encoding import Encoder, Tokenised
-from recsys.price.splits import NO_FOLD, assert_apart, even_sample, standing
+from recsys.price.splits import NO_FOLD, assert_apart, even_sample, has_one_owner, standing
 from recsys.progress import advance
 from recsys.schema import Schema
 
@@ -128,10 +128,16 @@ class Market:
             advance((left_out + 1) / (folds + 1))
             return Regressor.fit(tokenised[kept], level[kept], weight[kept], group[rows[kept]], config)
 
-        shared, *blind = map(without, range(NO_FOLD, folds if folds > 1 else 0))
+        shared, blind = without(NO_FOLD), [without(each) for each in range(folds) if folds > 1]
         first = own[np.unique(group[own], return_index=True)[1]]
         owners = zip(records["owner"].take(first).to_pylist(), fold[first].tolist(), strict=True)
-        return cls(schema, calendar, shared, blind, {name: each for name, each in owners if name and blind})
+        return cls(
+            schema,
+            calendar,
+            shared,
+            blind,
+            {name: each for name, each in owners if name and blind and not has_one_owner(records)},
+        )
 
     def folds(self, records: pa.Table) -> Ints:
         owners = whole(records["owner"]).dictionary_encode(null_encoding="encode")
@@ -142,13 +148,13 @@ class Market:
     def predict(self, records: pa.Table, *folds: Ints) -> list[Floats]:
         """For each array of folds, every record's level by the model blind to its fold, or else by the shared one."""
         levels: list[Floats] = [np.empty(len(records)) for _ in folds]
-        models = [*self.blind, self.shared]
+        models = dict(enumerate(self.blind))
         for run in slices(len(records), _RECORDS_AT_ONCE):
             tokenised = tokenise(self.schema, self.calendar, records[run])
             for level, fold in zip(levels, folds, strict=True):
                 for each in np.unique(fold[run]):
                     rows = fold[run] == each
-                    level[run][rows] = models[each if self.blind else NO_FOLD].predict(
+                    level[run][rows] = models.get(each, self.shared).predict(
                         tokenised if rows.all() else tokenised[rows]
                     )
         return levels

@@ -24,7 +24,7 @@ from recsys.embeddings.vectors import query_vectors
 from recsys.features.keys import Vocabulary
 from recsys.schema import Schema
 from recsys.store.releases import Release
-from recsys.store.vectors import PEER_FEATURES, write_vectors
+from recsys.store.vectors import ANYONE, PEER_FEATURES, write_vectors
 from recsys.tables.history import Past
 
 PEERS = 30
@@ -82,7 +82,7 @@ def refresh_peers(past: Past, config: PriceConfig, vocabulary: Vocabulary, live:
         _vintage(past, past.cutoff, rows, described, open_towers(folder / "models" / "towers.safetensors")),
         None,
     )
-    trained = sorted(int(path.stem) for path in (live.folder / "vectors" / "owners").iterdir())
+    trained = sorted(int(path.stem) for path in (live.folder / "vectors" / "owners").glob("*"))
     kept = [as_of for as_of in trained if as_of <= live.manifest.trained_until and as_of < past.cutoff]
     for as_of, until in pairwise([*kept, past.cutoff]):
         name = Path("vectors", "owners", f"{as_of}.parquet")
@@ -153,5 +153,6 @@ def _vintage(past: Past, as_of: int, rows: Ints, described: Descriptions, towers
 
 
 def _write(folder: Path, vintage: Vintage, until: int | None) -> None:
-    more = dict(zip(PEER_FEATURES, vintage.features, strict=True))
-    write_vectors(folder / "vectors" / "owners", vintage.owners, vintage.vectors, vintage.as_of, until, **more)
+    more = {name: np.r_[each, 0] for name, each in zip(PEER_FEATURES, vintage.features, strict=True)}
+    owners, vectors = pa.concat_arrays([vintage.owners, pa.array([ANYONE])]), np.pad(vintage.vectors, ((0, 1), (0, 0)))
+    write_vectors(folder / "vectors" / "owners", owners, vectors, vintage.as_of, until, **more)

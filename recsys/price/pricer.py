@@ -1,13 +1,15 @@
 """Prices new records with a release."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.arrays import Floats, floats, slices, times, whole
+from recsys.arrays import Floats, Index, Ints, floats, slices, times, whole
 from recsys.config import Config, PriceConfig
 from recsys.errors import InputError
 from recsys.features.catalogue import read_item_ids
@@ -17,11 +19,14 @@ from recsys.price.ledger import Ledger
 from recsys.price.market import to_level, to_value
 from recsys.price.tenure import Tenure
 from recsys.store.loaded import Loaded
-from recsys.store.lookup import code_of, lookup
-from recsys.store.releases import Release, Workdir
+from recsys.store.lookup import Features
+from recsys.store.releases import Release
 from recsys.store.repository import stored_vectors
 from recsys.store.vectors import PEER_FEATURES
-from recsys.tables.new import TableLike, as_list, read_ids, read_numbers
+from recsys.store.workdir import Workdir
+from recsys.tables import columns as source_columns
+from recsys.tables.files import Rows, fold
+from recsys.tables.new import TableLike, as_list, read_numbers
 from recsys.tables.records import as_owners, read_new_records
 from recsys.tables.sheet import Sheet
 
@@ -32,8 +37,18 @@ _RECORDS_AT_ONCE = 20_000
 Offers = Sequence[float | str] | float | str
 
 
+@dataclass(frozen=True)
+class Quote:
+    """`tenure` pairs amounts with years: the market value, the tailored one, and then each offer."""
+
+    values: dict[str, float]  # OUTPUTS
+    tenure: list[tuple[float, float]]
+
+
 class Pricer(Loaded[PriceConfig]):
     """One release of a price task, ready to score."""
+
+    noun = "owner"
 
     def __init__(self, workdir: Workdir, release: Release, spelled_as: Config) -> None:
         super().__init__(workdir, release, spelled_as)
@@ -41,7 +56,7 @@ class Pricer(Loaded[PriceConfig]):
         self._layers = Layers.open(models, self.config)
         self._tenure = Tenure.open(models / "tenure") if (models / "tenure.ubj").exists() else None
         vectors = stored_vectors(self._online.store, release, "owner") if release.vector_kinds else None
-        owners, unit = read_item_ids(release.folder), self._layers.tailor.unit
+        owners, unit = Index(read_item_ids(release.folder)), self._layers.tailor.unit
         self._ledger = Ledger(
             self.config, release.schema, release.manifest.vocabulary, release.measures, owners, vectors, unit
         )
@@ -61,33 +76,52 @@ class Pricer(Loaded[PriceConfig]):
         return self._beside(records, offers, is_quiet=False)
 
     def price(self, record: Mapping[str, Any] | pd.Series | pd.DataFrame, offers: Offers = ()) -> pd.DataFrame:
-        """What `score` gives, for one record or a table of them. Whatever a record leaves out is empty."""
-        return self._beside(
-            record if isinstance(record, pd.DataFrame) else pd.DataFrame([dict(record)]), offers, is_quiet=True
-        )
+        """What `score` gives, for one record or several. Whatever a record leaves out is empty."""
+        frame = pd.DataFrame([dict(record)] if isinstance(record, Mapping | pd.Series) else record)
+        return self._beside(frame, offers, is_quiet=True)
 
     def stream(self, path: TableLike, offers: Offers = (), encoding: str = "utf-8") -> Iterator[pa.Table]:
         """What `score` gives for a file, as one Arrow table after another."""
         sheet, records, amounts = self._read(path, offers, encoding, is_quiet=False)
         for run in list(slices(len(records), _RECORDS_AT_ONCE)) or [slice(0, 0)]:
-            rows = sheet.table[run]
-            for name, column in self.quote(records[run], {label: each[run] for label, each in amounts.items()}).items():
+            rows = sheet.table[run].rename_columns(_distinct(sheet.table.column_names))
+            for name, column in self._columns(
+                records[run], {label: each[run] for label, each in amounts.items()}
+            ).items():
                 rows = rows.append_column(_unused(name, sheet.header), [pa.array(column, from_pandas=True)])
             yield rows
 
-    def lookup(self, owner: Any, context: Mapping[str, Any] | None = None) -> dict[str, dict[str, Any]]:
-        """An owner's online features, overall and under each of the given context values."""
-        name = as_owners(read_ids([owner], "the owner"))
-        with self._still_stored():
-            found = lookup(
-                self._release, self._online, code_of(self._release, "owner", name, self._ledger.owners), context or {}
-            )
-            if vectors := self._ledger.vectors:
-                peers = vectors.peers(name, np.full(1, self._release.manifest.cutoff))[0]
-                found["overall"] |= dict(zip(PEER_FEATURES, peers.round(7).tolist(), strict=True))
+    def identify(self, fields: Mapping[str, Any]) -> tuple[str | None, str | None]:
+        owner, thing = super().identify(fields)
+        return owner and as_owners(pa.array([owner]))[0].as_py(), thing
+
+    def warm_up(self) -> None:
+        self.quote_one(dict.fromkeys(source_columns.needed(self.config.records.context, "records.context")))
+
+    def _codes(self, ids: pa.Array) -> Ints:
+        return self._ledger.owners.codes(as_owners(ids))
+
+    def _features(self, code: Ints, context: Mapping[str, Any]) -> list[Features]:
+        found = super()._features(code, context)
+        if vectors := self._ledger.vectors:
+            peers = vectors.peers(self._ledger.owners.known.take(code), np.full(len(code), self.manifest.cutoff))
+            for features, own in zip(found, peers.round(7).tolist(), strict=True):
+                features["overall"] |= dict(zip(PEER_FEATURES, own, strict=True))
         return found
 
-    def quote(self, records: pa.Table, offers: Mapping[str, Floats]) -> dict[str, Floats]:
+    def quote_one(self, record: Mapping[str, Any], offers: Sequence[Any] = ()) -> Quote:
+        """What `price` gives for one record and some amounts, without the cost of a DataFrame."""
+        self._check_offers(len(offers))
+        amounts = self._amounts(offers, "offers") if offers else np.empty(0)
+        _, records = read_new_records(
+            Rows("record", record), self.config, self.manifest.habits, self.present, is_quiet=True
+        )
+        columns = self._columns(records, {str(place): amounts[[place]] for place in range(len(amounts))})
+        values = [float(each[0]) for each in columns.values()]
+        asked = [values[0], values[1], *amounts.tolist()]
+        return Quote(dict(zip(OUTPUTS, values, strict=False)), list(zip(asked, values[len(OUTPUTS) :], strict=False)))
+
+    def _columns(self, records: pa.Table, offers: Mapping[str, Floats]) -> dict[str, Floats]:
         """The output columns for typed records."""
         cutoff = self._release.manifest.cutoff
         as_of, levels = np.minimum(times(records["time"]), cutoff), np.empty((4, len(records)))
@@ -113,30 +147,30 @@ class Pricer(Loaded[PriceConfig]):
 
     def _beside(self, frame: pd.DataFrame, offers: Offers, is_quiet: bool) -> pd.DataFrame:
         sheet, records, amounts = self._read(frame, offers, "utf-8", is_quiet)
-        columns = {_unused(name, sheet.header): column for name, column in self.quote(records, amounts).items()}
+        columns = {_unused(name, sheet.header): column for name, column in self._columns(records, amounts).items()}
         return pd.concat([frame, pd.DataFrame(columns, frame.index)], axis=1)
 
     def _read(
         self, given: TableLike, offers: Offers, encoding: str, is_quiet: bool
     ) -> tuple[Sheet, pa.Table, dict[str, Floats]]:
-        offers = as_list(offers)
-        self.check_offers(len(offers))
+        offers = [each for each in as_list(offers) if each is not None]
+        self._check_offers(len(offers))
         columns = [each for each in offers if isinstance(each, str)]
         sheet, records = read_new_records(
-            given, self.config, self._release.manifest.habits, self._present, encoding, is_quiet, columns
+            given, self.config, self._release.manifest.habits, self.present, encoding, is_quiet, columns
         )
         amounts = {}
         for offer in offers:
             if isinstance(offer, str) and sheet.has(offer):
-                amounts[_unused(offer, ["market", "tailored"])] = self.checked(
-                    floats(sheet.typed(offer, "number", "an offer"))
+                amounts[_unused(offer, ["market", "tailored"])] = self._checked(
+                    floats(sheet.typed(offer, "number", "an offer")), partial(sheet.place, offer)
                 )
             else:
-                (amount,) = self.checked(read_numbers([offer], self.config, "an offer is an amount or a column"))
+                (amount,) = self._amounts([offer], "an offer that is not a column")
                 amounts[f"{amount:.12g}"] = np.full(len(records), amount)
         return sheet, records, amounts
 
-    def check_offers(self, offers: int) -> None:
+    def _check_offers(self, offers: int) -> None:
         if offers and not self._tenure:
             raise InputError(
                 f"Offers need a tenure model, and release {self.release} has none. See tenure in the config."
@@ -144,12 +178,25 @@ class Pricer(Loaded[PriceConfig]):
         if offers > MAX_OFFERS:
             raise InputError(f"There are {offers:,} offers, and the limit is {MAX_OFFERS}.")
 
-    def checked(self, amounts: Floats) -> Floats:
-        if self.config.log and (amounts <= 0).any():
-            raise InputError(f"An offer must be above zero, not {amounts[amounts <= 0][0]:g}.")
+    def _amounts(self, offers: Sequence[Any], label: str) -> Floats:
+        if np.isnan(amounts := read_numbers(offers, self.config, label)).any():
+            raise InputError(f"{label}: the amount is empty.")
+        return self._checked(amounts, lambda _: label)
+
+    def _checked(self, amounts: Floats, place: Callable[[int], str]) -> Floats:
+        for row in np.flatnonzero(amounts <= 0)[:1] if self.config.log else ():
+            raise InputError(f"{place(row)}: an offer must be above zero, not {amounts[row]:g}.")
         return amounts
 
 
 def _unused(name: str, taken: Sequence[str]) -> str:
     """`market`, or else `market_2`, so that a column of the user's is never replaced."""
-    return next(each for each in [name, *(f"{name}_{copy}" for copy in range(2, len(taken) + 3))] if each not in taken)
+    folded, copies = set(map(fold, taken)), (f"{name}_{copy}" for copy in range(2, len(taken) + 3))
+    return next(each for each in [name, *copies] if fold(each) not in folded)
+
+
+def _distinct(header: Sequence[str]) -> list[str]:
+    names: list[str] = []
+    for name in header:
+        names.append(_unused(name, [*header, *names]) if name in names else name)
+    return names

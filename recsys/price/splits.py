@@ -18,8 +18,22 @@ NO_FOLD = -1
 
 
 def group_of(records: pa.Table, schema: Schema) -> Ints:
-    """What a split keeps together: an owner's records; without an owner, those of one id; else each record alone."""
-    return groups(records["owner"], *([records[schema.user.column]] if schema.user else []))
+    """What a split keeps together: an owner's records; without an owner, those of one id; else each record alone.
+
+    A name that every record has cannot be split by, and counts as none.
+    """
+    names = [
+        records["owner"],
+        *([records[schema.user.column]] if schema.user else []),
+        pa.nulls(len(records), pa.string()),
+    ]
+    while not (group := groups(*names)).any() and len(names) > 1:
+        del names[0]
+    return group
+
+
+def has_one_owner(records: pa.Table) -> bool:
+    return not records["owner"].null_count and len(records["owner"].unique()) == 1
 
 
 def standing(group: Ints, seed: int) -> Ints:
@@ -64,6 +78,11 @@ def assert_apart(learnt_from: Ints, judged_on: Ints) -> None:
     """Raises even under `python -O`."""
     if np.isin(judged_on, learnt_from).any():
         raise AssertionError("an owner is on both sides of a split")
+
+
+def sample(rows: Mask, config: PriceConfig) -> Ints:
+    """About `layers.max_rows` of these rows, or all of them."""
+    return np.flatnonzero(rows & (lottery(np.arange(len(rows)), config.seed) * rows.sum() < config.layers.max_rows))
 
 
 def even_sample(group: Ints, most: int, seed: int) -> tuple[Ints, Floats]:

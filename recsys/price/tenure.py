@@ -10,7 +10,7 @@ import pyarrow as pa
 import xgboost as xgb
 from scipy import sparse
 
-from recsys.arrays import Floats, Ints, codes, floats, whole
+from recsys.arrays import Floats, Ints, Mask, codes, floats, whole
 from recsys.config import PriceConfig
 from recsys.evaluation.metrics import Estimate, estimate
 from recsys.evaluation.prices import TenureFindings, concordance
@@ -18,7 +18,7 @@ from recsys.learning.boosting import choose_device
 from recsys.learning.storage import open_model, save_model
 from recsys.learning.survival import LogLinear, Spells, fit_log_linear, fit_survival_trees
 from recsys.price.encoding import Encoded, Encoder, Tokenised
-from recsys.price.splits import first_share, standing
+from recsys.price.splits import first_share, sample, standing
 from recsys.schema import Schema
 
 MIN_ENDED = 30
@@ -36,7 +36,12 @@ class Hires:
     spells: Spells
     group: Ints
 
-    def __getitem__(self, rows: np.ndarray) -> "Hires":
+    @property
+    def premiums(self) -> Floats:
+        """The least and the most that the models take at face value."""
+        return np.quantile(self.premium, [0.005, 0.995])
+
+    def __getitem__(self, rows: Mask) -> "Hires":
         return Hires(self.jobs[rows], self.owners.filter(rows), self.premium[rows], self.spells[rows], self.group[rows])
 
 
@@ -55,7 +60,7 @@ class Tenure:
     @classmethod
     def fit(cls, hires: Hires, config: PriceConfig) -> "Tenure":
         encoder, owners = Encoder.fit(hires.jobs, np.arange(len(hires.jobs))), _names(hires)
-        encoded, premiums = encoder.encode(hires.jobs), np.quantile(hires.premium, [0.005, 0.995])
+        encoded, premiums = encoder.encode(hires.jobs), hires.premiums
         design, premium = _design(encoded, hires), hires.premium.clip(*premiums)
         linear = fit_log_linear(design, premium, hires.spells)
         if linear.slope < 0:
@@ -133,8 +138,8 @@ def train_tenure(
 ) -> tuple[Tenure, TenureFindings] | None:
     """None where too few have left to learn from."""
     least, most = floats(records["at_least"]), floats(records["at_most"])
-    rows = np.flatnonzero((least > 0) | np.isfinite(most))
-    rows = rows[:: len(rows) // config.layers.max_rows + 1]
+    rows = sample((least > 0) | np.isfinite(most), config)
+
     if np.isfinite(most[rows]).sum() < MIN_ENDED:
         return None
     records, contexts = records.take(rows), Schema.of(config).given
@@ -169,7 +174,8 @@ def train_tenure(
             name: concordance(each, spells.least, spells.most, hires.group[is_test])
             for name, each in reversed(guesses.items())
         },
-        slope=_slope(hires, config.seed),
+        slope=(slope := _slope(hires, config.seed)),
+        stretch=float(np.exp(np.minimum(slope.value * np.ptp(hires.premiums), 50))),
     )
     return Tenure.fit(hires, config), findings
 
@@ -177,7 +183,7 @@ def train_tenure(
 def _slope(hires: Hires, seed: int) -> Estimate:
     """Of log tenure on the premium, free to be negative. Its interval is a jackknife over groups of owners."""
     design = _design(Encoder.fit(hires.jobs, np.arange(len(hires.jobs))).encode(hires.jobs), hires)
-    premium = hires.premium.clip(*np.quantile(hires.premium, [0.005, 0.995]))
+    premium = hires.premium.clip(*hires.premiums)
     whole_fit, group = fit_log_linear(design, premium, hires.spells), standing(hires.group, seed)
     part = (group if group.max() + 1 >= _JACKKNIFE_GROUPS else np.arange(len(group))) % _JACKKNIFE_GROUPS
     slopes = np.array(

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from recsys.arrays import Floats, Ints, Mask, times
+from recsys.arrays import Floats, Index, Ints, Mask, times
 from recsys.config import PriceConfig
 from recsys.features.keys import Vocabulary
 from recsys.features.measures import PriceMeasures
@@ -21,8 +21,8 @@ from recsys.price.tailoring import Intervals, Lessons, Tailor, held_out_errors
 from recsys.progress import part
 from recsys.schema import Schema
 from recsys.store.offline import OfflineTotals
-from recsys.store.releases import Workdir
 from recsys.store.repository import define_totals, define_vectors
+from recsys.store.workdir import Workdir
 
 
 @dataclass(frozen=True)
@@ -71,12 +71,12 @@ def fit_layers(
     with part(0.5, 0.5):
         has_vectors = write_peers(past, np.r_[moments, cutoff], config, vocabulary, folder)
     vectors = define_vectors(workdir, folder, schema, "owner") if has_vectors else None
-    ledger = Ledger(config, schema, vocabulary, measures, past.item_ids, vectors, unit)
+    ledger = Ledger(config, schema, vocabulary, measures, Index(past.item_ids), vectors, unit)
     reader = define_totals(workdir, folder, measures)
 
     as_of = moments[np.searchsorted(moments, times(records["time"]), side="right") - 1]
     rows = np.flatnonzero(
-        division.is_tailored & is_sound & np.asarray(records["owner"].is_valid()) & bool(market.blind)
+        division.is_tailored & is_sound & np.asarray(records["owner"].is_valid()) & bool(market.fold_of)
     )
     rows = rows[even_sample(group[rows], config.layers.max_rows, config.seed)[0]]
     errors: Floats = np.empty(0)

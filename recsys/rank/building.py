@@ -19,7 +19,8 @@ from recsys.project import Project
 from recsys.rank import training
 from recsys.rank.models import Models
 from recsys.rank.timeline import Timeline
-from recsys.store.releases import Manifest, Release, Workdir
+from recsys.store.releases import Manifest, Release
+from recsys.store.workdir import Workdir
 from recsys.tables.history import History, read_history
 from recsys.tables.new import show_time
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from propcache import cached_property
 
 from recsys.arrays import Ints, Mask, find, offsets, paired, ranges, whole
 from recsys.config import RankConfig
@@ -88,6 +88,8 @@ class Criteria:
 
     def allow(self, pairs: Pairs, listed_only: bool = True) -> Mask:
         allowed = self.profile_rows(pairs) >= 0 if listed_only else np.ones(len(pairs), bool)
+        if self.catalogue.blocked is not None:
+            allowed &= ~self.catalogue.blocked[pairs.item]
         if self.config.exclude_seen:
             allowed &= find(self._seen, pairs.codes) < 0
         if self.excluded is not None:

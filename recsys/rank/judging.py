@@ -79,7 +79,7 @@ def judge(
             popularity, ranked = popularity or _popularity(maker, asked), {}
             for name, ranker in rankers.items():
                 candidates = ranked[f"{name} candidates"] = asked.candidates(ranker.method)
-                ranked[name] = _best(candidates, matcher.scores(asked, candidates, ranker), top)
+                ranked[name] = _best(candidates, matcher.scores(asked, candidates, ranker).values, top)
             ranked[_RETRIEVAL] = asked.retrieved
             for name, successes in popularity.items():
                 ranked[name] = first_allowed(

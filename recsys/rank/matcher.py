@@ -1,11 +1,11 @@
 """From requests to candidates and their matrix: the one path that training, evaluation and serving share."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+from propcache import cached_property
 from pydantic import BaseModel
 
 from recsys.arrays import Floats, Ints, floats, offsets, places
@@ -19,7 +19,6 @@ from recsys.features.matrix import Columns, history_matrix
 from recsys.features.measures import Measures
 from recsys.features.totals import TotalsReader
 from recsys.learning.boosting import BoostedRanker
-from recsys.progress import log
 from recsys.rank.criteria import Criteria, Rule
 from recsys.rank.nearby import TOWER_COLUMNS, Nearby
 from recsys.rank.retrieval import retrieve
@@ -52,9 +51,18 @@ class Matrix:
         return self.values[:, self.names.index(name)]
 
 
+@dataclass(frozen=True)
+class Scores:
+    """With what they came from, which is nothing for the towers' own."""
+
+    values: Floats
+    matrix: Matrix | None = None
+    model: BoostedRanker | None = None
+
+
 def activity(matrix: Matrix) -> Floats:
     """An item's share of the recent activity in the request's contexts."""
-    return matrix["all.interactions_long_share"] + matrix["all.successes_long_share"]
+    return matrix["_all.interactions_long_share"] + matrix["_all.successes_long_share"]
 
 
 @dataclass(frozen=True)
@@ -104,25 +112,23 @@ class Matcher:
     @cached_property
     def _profiles(self) -> AttributeTable:
         attributes = self.schema.item_attributes
-        return AttributeTable(self.schema, attributes, self.encodings.items, self.catalogue.profiles, "item")
+        return AttributeTable(self.schema, attributes, self.encodings.items, self.catalogue.profiles, "_item")
 
     def ask(self, requests: pa.Table, as_of: Ints, reader: TotalsReader, most: int = 0) -> Asked:
         batch, most = Batch.of(self.schema, self.vocabulary, requests, as_of), max(most, self.config.ranker.candidates)
         return Asked(self.config, self.schema, self._rule, self.catalogue, reader, batch, None, most, self.vintages)
 
-    def scores(self, asked: Asked, pairs: Pairs, ranker: Ranker) -> Floats:
+    def scores(self, asked: Asked, pairs: Pairs, ranker: Ranker) -> Scores:
         if not len(pairs):
-            return np.empty(0, np.float32)
+            return Scores(np.empty(0, np.float32))
         if ranker.method == "collaborative only" and asked.nearby:
             scores = asked.nearby.similarity(pairs)
             unknown = np.isnan(scores)  # these go by activity, and last among items that have a vector
             behind = NO_VECTOR_SCORE * asked.nearby.has_vectors[pairs.request[unknown]]
-            scores[unknown] = self.scores(asked, pairs[unknown], Ranker("context only")) + behind
-            if not asked.nearby.has_vectors.all():
-                log.warning("Requests from before the first fit of the towers were ranked by recent activity.")
-            return scores
+            scores[unknown] = self.scores(asked, pairs[unknown], Ranker("context only")).values + behind
+            return Scores(scores)
         matrix = self.matrix(asked, pairs, with_towers=ranker.method == "blend")
-        return ranker.model.predict(matrix.values) if ranker.model else activity(matrix)
+        return Scores(ranker.model.predict(matrix.values) if ranker.model else activity(matrix), matrix, ranker.model)
 
     def matrix(
         self, asked: Asked, pairs: Pairs, with_towers: bool = False, applications: pa.Table | None = None
@@ -132,7 +138,7 @@ class Matcher:
         rest = self._profiles.columns(asked.profile_rows(pairs), requests, pairs.request)
         for context in self.schema.given:
             if context.kind == "number":
-                rest[f"request.{context.slug}"] = floats(requests[context.column])[pairs.request]
+                rest[f"_request.{context.slug}"] = floats(requests[context.column])[pairs.request]
         if applications is not None:
             rest |= self._application_columns(applications, requests, pairs)
         if with_towers:
@@ -155,9 +161,9 @@ class Matcher:
 
     def _application_columns(self, applications: pa.Table, requests: pa.Table, pairs: Pairs) -> Columns:
         attributes = self.schema.applicant_attributes
-        table = AttributeTable(self.schema, attributes, self.encodings.applicants, applications, "application")
+        table = AttributeTable(self.schema, attributes, self.encodings.applicants, applications, "_application")
         columns = table.columns(np.arange(len(pairs)), requests, pairs.request)
-        for name in [f"application.{each.slug}" for each in attributes if each.kind == "number"]:
+        for name in [f"_application.{each.slug}" for each in attributes if each.kind == "number"]:
             columns |= {f"{name}.{end}": each for end, each in _within_list(columns[name], pairs.request).items()}
         return columns
 

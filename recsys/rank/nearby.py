@@ -1,10 +1,10 @@
 """What the towers say about a batch: each request's nearest items, and any item's similarity and rank."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+from propcache import cached_property
 
 from recsys.arrays import Floats, Ints, best_in_lists, find, offsets, places, slices, whole
 from recsys.collaborative.vintages import Vintage, Vintages
@@ -15,7 +15,7 @@ from recsys.rank.criteria import Criteria
 RANKED = 100
 """How many neighbours have a rank. Every other item comes just after them."""
 
-TOWER_COLUMNS = ("towers.similarity", "towers.behind_best", "towers.chance", "towers.rank")
+TOWER_COLUMNS = ("_towers.similarity", "_towers.behind_best", "_towers.chance", "_towers.rank")
 _PAIRS_AT_ONCE = 100_000
 
 

@@ -1,33 +1,49 @@
 """Scores new requests with a release."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.arrays import places, slices, times
+from recsys.arrays import Floats, Ints, places, slices, times
 from recsys.collaborative.vintages import Vintages, open_lexicon
 from recsys.config import Config, RankConfig
 from recsys.errors import InputError, count
 from recsys.features.catalogue import Catalogue
 from recsys.progress import log
-from recsys.rank.matcher import Matcher
+from recsys.rank.matcher import Asked, Matcher
 from recsys.rank.models import Models
 from recsys.rank.scorer import Scorer
 from recsys.schema import slugs
 from recsys.store.loaded import Loaded
-from recsys.store.lookup import code_of, lookup
-from recsys.store.releases import Release, Workdir
+from recsys.store.releases import Release
 from recsys.store.repository import stored_vectors
+from recsys.store.workdir import Workdir
+from recsys.tables.columns import request_sources
+from recsys.tables.files import Rows
 from recsys.tables.new import NewRequests, Supplied, TableLike, as_list, read_candidates, read_ids, read_requests
 
 MAX_TOP = 10_000
+_NO_IDS = pa.array([], pa.string())
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """One request's best items, in order. `fallback` says what the answer had to do without."""
+
+    ids: pa.Array
+    scores: Floats
+    reasons: list[list[str]] | None
+    fallback: str | None
 
 
 class Recommender(Loaded[RankConfig]):
     """One release of a ranking task, ready to score."""
+
+    noun = "item"
 
     def __init__(self, workdir: Workdir, release: Release, spelled_as: Config) -> None:
         super().__init__(workdir, release, spelled_as)
@@ -38,6 +54,8 @@ class Recommender(Loaded[RankConfig]):
             users = stored_vectors(self._online.store, release, "user")
             vintages = Vintages(release.folder, open_lexicon(release), catalogue.ids, users)
         self._matcher = Matcher(self.config, vocabulary, release.measures, self._models.encodings, catalogue, vintages)
+        self._workdir, self._blocked_path = workdir, workdir.blocked_path
+        self._blocks: tuple[object, Catalogue] = None, catalogue
 
     def score(self, requests: TableLike, top: int = 10, candidates: TableLike | None = None) -> pd.DataFrame:
         """The best `top` items for each request: its id, the item's id, `rank` from 1, and `score`.
@@ -52,15 +70,39 @@ class Recommender(Loaded[RankConfig]):
         top: int = 10,
         candidates: Sequence[Any] | pd.DataFrame | None = None,
         exclude: Sequence[Any] = (),
+        explain: bool = False,
     ) -> pd.DataFrame:
         """The best `top` items for one request, which needs no id. A candidate is an id, or a mapping with `id`."""
+        if isinstance(request, pd.DataFrame) and len(request) != 1:
+            raise InputError(f"recommend takes one request, but got {len(request):,}. Use score for a table of them.")
+        found = self.shortlist(
+            request if isinstance(request, pd.DataFrame) else dict(request), top, candidates, exclude, explain
+        )
+        columns = [found.ids.to_pandas(), np.arange(len(found.ids)) + 1, found.scores, found.reasons]
         item = self.config.interactions.item
-        frame = request if isinstance(request, pd.DataFrame) else pd.DataFrame([dict(request)])
-        if len(frame) != 1:
-            raise InputError(f"recommend takes one request, but got {len(frame):,}. Use score for a table of them.")
-        new = self._read(frame, needs_id=False)
-        supplied = None if candidates is None else self._read_candidates(_as_frame(candidates, item), None)
-        return next(self._chunks(new, top, supplied, read_ids(exclude, "exclude"))).remove_column(0).to_pandas()
+        names = [item, *slugs(["rank", "score", *["reasons"] * explain], [self.config.request_id, item])]
+        return pd.DataFrame(dict(zip(names, columns, strict=False)))
+
+    def shortlist(
+        self,
+        request: Mapping[str, Any] | pd.DataFrame,
+        top: int = 10,
+        candidates: Sequence[Any] | pd.DataFrame | None = None,
+        exclude: Sequence[Any] = (),
+        explain: bool = False,
+    ) -> Shortlist:
+        """What `recommend` gives, without the cost of a DataFrame."""
+        new = self._read(request if isinstance(request, pd.DataFrame) else Rows("request", request), needs_id=False)
+        supplied = None if candidates is None else self._read_candidates(self._as_table(candidates), None)
+        scorer, as_of = self._scorer(top, supplied, read_ids(exclude, "exclude")), self._as_of(new)
+        with self._still_stored():
+            reader = self._online if as_of[0] == self.manifest.cutoff else self._offline
+            scored = scorer.score(new.table, np.zeros(1, int), as_of, reader)
+            _, item, scores = scored.best(top)
+            reasons = scorer.reasons(scored, item) if explain else None
+            return Shortlist(
+                self._ids(scorer, item), scores, reasons, _fallback(scored.asked) if len(item) else "no_items"
+            )
 
     def stream(
         self, requests: TableLike, top: int = 10, candidates: TableLike | None = None, encoding: str = "utf-8"
@@ -68,48 +110,74 @@ class Recommender(Loaded[RankConfig]):
         """What `score` gives, as one Arrow table after another, in the order of the requests."""
         new = self._read(requests, encoding=encoding)
         supplied = None if candidates is None else self._read_candidates(candidates, new, encoding)
-        return self._chunks(new, top, supplied, pa.array([], pa.string()))
+        return self._chunks(new, self._scorer(top, supplied, _NO_IDS))
 
-    def lookup(self, item: Any, context: Mapping[str, Any] | None = None) -> dict[str, dict[str, Any]]:
-        """An item's online features, overall and under each of the given context values."""
-        code = code_of(self._release, "item", read_ids([item], "the item"), self._matcher.catalogue.ids)
-        with self._still_stored():
-            return lookup(self._release, self._online, code, context or {})
+    def warm_up(self) -> None:
+        self.shortlist(dict.fromkeys(request_sources(self.config, "requests")))
+
+    def _codes(self, ids: pa.Array) -> Ints:
+        return self._matcher.catalogue.codes(ids)
 
     def _read(self, requests: TableLike, needs_id: bool = True, encoding: str = "utf-8") -> NewRequests:
-        return read_requests(requests, self.config, self._release.manifest.habits, self._present, encoding, needs_id)
+        return read_requests(requests, self.config, self.manifest.habits, self.present, encoding, needs_id)
 
     def _read_candidates(self, candidates: TableLike, new: NewRequests | None, encoding: str = "utf-8") -> Supplied:
-        return read_candidates(candidates, self.config, self._release.manifest.habits, new, encoding)
+        return read_candidates(candidates, self.config, self.manifest.habits, new, encoding)
 
-    def _chunks(self, new: NewRequests, top: int, supplied: Supplied | None, exclude: pa.Array) -> Iterator[pa.Table]:
+    def _as_table(self, candidates: Any) -> TableLike:
+        item = self.config.interactions.item
+        if isinstance(candidates, pd.DataFrame):
+            return candidates if item in candidates else candidates.rename(columns={"id": item})
+        rows = [each if isinstance(each, Mapping) else {"id": each} for each in as_list(candidates)]
+        return Rows("candidates", [{**row, item: row.get(item, row.get("id"))} for row in rows], [item])
+
+    def _as_of(self, new: NewRequests) -> Ints:
+        return np.minimum(times(new.table["time"]), self.manifest.cutoff)
+
+    def _scorer(self, top: int, supplied: Supplied | None, exclude: pa.Array) -> Scorer:
         if not isinstance(top, int | np.integer) or not 1 <= top <= MAX_TOP:
             raise InputError(f"top must be a whole number from 1 to {MAX_TOP:,}, not {top!r}.")
-        manifest, config = self._release.manifest, self.config
-        scorer = Scorer(self._matcher, self._models, top, exclude, supplied)
-        as_of = np.minimum(times(new.table["time"]), manifest.cutoff)
-        id_names, unserved = [config.request_id, config.interactions.item], 0
+        return Scorer(self._matcher, self._models, top, exclude, supplied, self._offered())
+
+    def _offered(self) -> Catalogue:
+        """Every call looks at the file of blocks, which costs a few microseconds unless it has changed."""
+        stat = self._blocked_path.stat() if self._blocked_path.exists() else None
+        version, (known, catalogue) = stat and (stat.st_ino, stat.st_mtime_ns, stat.st_size), self._blocks
+        if version != known:
+            self._blocks = version, (catalogue := self._matcher.catalogue.blocking(self._workdir.blocked))
+        return catalogue
+
+    def _ids(self, scorer: Scorer, item: Ints) -> pa.Array:
+        ids = scorer.item_ids(item)
+        return ids.cast(pa.int64()) if self.manifest.integer_ids and scorer.supplied is None else ids
+
+    def _chunks(self, new: NewRequests, scorer: Scorer) -> Iterator[pa.Table]:
+        as_of, id_names, unserved = self._as_of(new), [self.config.request_id, self.config.interactions.item], 0
+        vintages = self._matcher.vintages
+        if vintages and self._models.ranker.model is None and (as_of < vintages.moments[0]).any():
+            log.warning("Requests from before the first fit of the towers were ranked by recent activity.")
         for run in list(slices(len(as_of), scorer.requests_at_once(len(as_of)))) or [slice(0, 0)]:
-            rows, is_current = np.arange(run.start, run.stop), as_of[run] == manifest.cutoff
+            rows, is_current = np.arange(run.start, run.stop), as_of[run] == self.manifest.cutoff
             with self._still_stored():
                 parts = [
                     scorer.best(new.table, rows[is_current], as_of, self._online),
                     scorer.best(new.table, rows[~is_current], as_of, self._offline),
                 ]
             request, item, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
-            ids = scorer.item_ids(item)
-            ids = ids.cast(pa.int64()) if manifest.integer_ids and supplied is None else ids
             order = np.argsort(request, kind="stable")
             rank = places(request[order] - run.start) + 1
-            columns = [new.given_ids.take(request[order]), ids.take(order), rank, scores[order]]
+            columns = [new.given_ids.take(request[order]), self._ids(scorer, item[order]), rank, scores[order]]
             unserved += len(rows) - len(np.unique(request))
             yield pa.table(columns, names=[*id_names, *slugs(["rank", "score"], id_names)])
         if unserved:
             log.warning("%s got no item, since none was on offer that met the criteria.", count(unserved, "request"))
 
 
-def _as_frame(candidates: Any, item: str) -> pd.DataFrame:
-    if not isinstance(candidates, pd.DataFrame):
-        rows = [dict(each) if isinstance(each, Mapping) else {"id": each} for each in as_list(candidates)]
-        candidates = pd.DataFrame(rows or {"id": []}, dtype=object)
-    return candidates if item in candidates else candidates.rename(columns={"id": item})
+def _fallback(asked: Asked) -> str | None:
+    """`no_history` where none of the request's contexts has any, so that it gets what is popular overall."""
+    batch, user = asked.batch, asked.schema.user
+    has_history = np.isin(batch.slot_key, asked.reader.leaders(batch.keys, 0).key)
+    known = {asked.schema.contexts[context] for context in batch.slot_context[has_history][1:]}
+    if len(asked.schema.contexts) > 1 and not known:
+        return "no_history"
+    return "new_user" if user and user not in known else None

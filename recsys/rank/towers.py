@@ -10,8 +10,8 @@ from recsys.collaborative.vintages import Vintages, fit_times, write_vintages
 from recsys.progress import stage
 from recsys.rank.matcher import Matcher
 from recsys.rank.timeline import Timeline
-from recsys.store.releases import Workdir
 from recsys.store.repository import define_vectors
+from recsys.store.workdir import Workdir
 from recsys.tables.history import History
 
 

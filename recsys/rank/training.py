@@ -22,8 +22,9 @@ from recsys.rank.matcher import Encodings, Matcher, Method, Ranker
 from recsys.rank.models import Models
 from recsys.rank.timeline import Timeline, Window
 from recsys.rank.towers import TowerSchedule
-from recsys.store.releases import Release, Workdir
+from recsys.store.releases import Release
 from recsys.store.repository import define_totals
+from recsys.store.workdir import Workdir
 
 MIN_VALIDATION_LISTS = 10
 TREES_UNCHECKED = 50  # where too few lists are left to choose the number by

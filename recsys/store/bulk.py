@@ -1,27 +1,32 @@
 """A Feast materialization engine that writes the same rows as Feast's own, a column at a time."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from itertools import islice, repeat
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from feast import FeatureView, Field
+from feast import FeatureView, Field, RepoConfig
 from feast.infra.common.materialization_job import MaterializationJobStatus, MaterializationTask
 from feast.infra.compute_engines.local.compute import LocalComputeEngine, LocalComputeEngineConfig
 from feast.infra.compute_engines.local.job import LocalMaterializationJob
 from feast.infra.key_encoding_utils import serialize_entity_key, serialize_entity_key_prefix
-from feast.infra.online_stores.helpers import compute_table_id
+from feast.infra.online_stores.helpers import _mmh3, compute_table_id
+from feast.infra.online_stores.redis import RedisOnlineStore
 from feast.infra.online_stores.sqlite import SqliteOnlineStore
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
 from feast.type_map import python_values_to_proto_values
+from google.protobuf.timestamp_pb2 import Timestamp
+from redis import Redis
 
 from recsys.database import connect, identifier, render
 from recsys.store.sources import SUPERSEDED_TAG, describe, to_microseconds
 
 _ROWS_AT_ONCE = 50_000
+_COMMANDS_AT_ONCE = 2_000
 
 
 class BulkEngineConfig(LocalComputeEngineConfig):
@@ -33,22 +38,78 @@ class BulkEngine(LocalComputeEngine):
 
     def _materialize_one(self, registry: Any, task: MaterializationTask, **options: Any) -> LocalMaterializationJob:
         view = task.feature_view
-        if SUPERSEDED_TAG not in view.batch_source.tags or not isinstance(self.online_store, SqliteOnlineStore):
+        if SUPERSEDED_TAG not in view.batch_source.tags or not isinstance(
+            self.online_store, SqliteOnlineStore | RedisOnlineStore
+        ):
             return super()._materialize_one(registry, task, **options)
-        source = describe(self.repo_config, view, [feature.name for feature in view.features])
-        sql = render(
-            "latest_rows", **source, start=to_microseconds(task.start_time), end=to_microseconds(task.end_time)
+        batches = latest_rows(
+            self.repo_config,
+            view,
+            sorted(each.name for each in view.features),
+            to_microseconds(task.start_time),
+            to_microseconds(task.end_time),
         )
-        path = self.online_store._get_db_path(self.repo_config)
-        with connect() as offline, closing(sqlite3.connect(path, timeout=60)) as online:
-            online.execute("PRAGMA synchronous = NORMAL")
-            for rows in offline.execute(sql).to_arrow_reader(_ROWS_AT_ONCE):
-                _write(online, compute_table_id(task.project, view), view, rows)
-            online.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        if isinstance(self.online_store, RedisOnlineStore):
+            for rows in batches:
+                _write_redis(self.online_store._get_client(self.repo_config.online_store), task.project, view, rows)
+        else:
+            with closing(sqlite3.connect(self.online_store._get_db_path(self.repo_config), timeout=60)) as online:
+                online.execute("PRAGMA synchronous = NORMAL")
+                for rows in batches:
+                    _write_sqlite(online, compute_table_id(task.project, view), view, rows)
+                online.execute("PRAGMA wal_checkpoint(PASSIVE)")
         return LocalMaterializationJob(view.name, MaterializationJobStatus.SUCCEEDED)
 
 
-def _write(online: sqlite3.Connection, table: str, view: FeatureView, rows: pa.RecordBatch) -> None:
+def latest_rows(
+    config: RepoConfig, view: FeatureView, features: list[str], start: int, end: int
+) -> Iterator[pa.RecordBatch]:
+    with connect() as offline:
+        sql = render("latest_rows", **describe(config, view, features), start=start, end=end)
+        yield from offline.execute(sql).to_arrow_reader(_ROWS_AT_ONCE)
+
+
+def _write_redis(client: Redis, project: str, view: FeatureView, rows: pa.RecordBatch) -> None:
+    """Feast keeps a hash for each key, which views share: a field for each feature, and one for the view's time."""
+    stamps = _each_distinct(
+        rows["source_time"].cast(pa.int64()),
+        lambda times: [
+            Timestamp(seconds=each // 10**6, nanos=each % 10**6 * 1_000).SerializeToString() for each in times
+        ],
+    )
+    values = [stamps, *(_serialized_values(each, rows[each.name]) for each in view.features)]
+    columns = [
+        column
+        for field, each in zip(_redis_fields(view), values, strict=True)
+        for column in (repeat(field), each.to_pylist())
+    ]
+    _send(client, zip(repeat(b"HSET"), _redis_keys(project, view, rows), *columns))
+
+
+def delete_from_redis(client: Redis, project: str, view: FeatureView, rows: pa.RecordBatch) -> None:
+    """By the view's own keys. Feast would scan the whole database for them."""
+    fields = _redis_fields(view)
+    _send(client, ((b"HDEL", key, *fields) for key in _redis_keys(project, view, rows)))
+
+
+def _redis_fields(view: FeatureView) -> list[bytes]:
+    return [f"_ts:{view.name}".encode(), *(_mmh3(f"{view.name}:{each.name}") for each in view.features)]
+
+
+def _redis_keys(project: str, view: FeatureView, rows: pa.RecordBatch) -> list[bytes]:
+    return pc.binary_join_element_wise(serialized_keys(view, rows), project.encode(), b"").to_pylist()
+
+
+def _send(client: Redis, commands: Iterator[tuple[bytes, ...]]) -> None:
+    """In short pipelines, between which Redis answers those who are serving from it."""
+    while some := list(islice(commands, _COMMANDS_AT_ONCE)):
+        with client.pipeline(transaction=False) as pipeline:
+            for command in some:
+                pipeline.execute_command(*command)
+            pipeline.execute()
+
+
+def _write_sqlite(online: sqlite3.Connection, table: str, view: FeatureView, rows: pa.RecordBatch) -> None:
     """Feast keeps a row for each key and feature. SQLite fans ours out to those faster than Python could."""
     features = sorted(view.features, key=lambda feature: feature.name)
     seconds = pc.divide(rows["source_time"].cast(pa.int64()), 1_000_000)

@@ -1,21 +1,29 @@
 """What a release that is open for scoring has, whatever its task."""
 
-import sqlite3
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Generic
+from typing import Any, ClassVar, Generic
 
 import duckdb
+import pyarrow as pa
 
+from recsys.arrays import Ints
 from recsys.config import AnyConfig, Config
-from recsys.errors import InputError, RecsysError
-from recsys.store.releases import Release, Workdir
+from recsys.errors import InputError, StoreError
+from recsys.store.lookup import Features, lookup
+from recsys.store.releases import Manifest, Release
 from recsys.store.repository import readers
+from recsys.store.workdir import Workdir
+from recsys.tables.files import fold
 from recsys.tables.intake import now
+from recsys.tables.new import read_ids
 
 
-class Loaded(Generic[AnyConfig]):
-    """It reads the workdir and never the sources."""
+class Loaded(ABC, Generic[AnyConfig]):
+    """It reads the workdir and never the sources. Several threads may use it at once."""
+
+    noun: ClassVar[str]  # for what its totals are kept by
 
     def __init__(self, workdir: Workdir, release: Release[AnyConfig], spelled_as: Config) -> None:
         """`spelled_as` is the config as it stands now, which says how dates and numbers in new files are written."""
@@ -27,6 +35,54 @@ class Loaded(Generic[AnyConfig]):
     def release(self) -> str:
         return self._release.name
 
+    @property
+    def manifest(self) -> Manifest[AnyConfig]:
+        return self._release.manifest
+
+    def check(self) -> None:
+        """Raises StoreError unless the online store answers, and has this release."""
+        with self._still_stored():
+            self._online.check()
+
+    def identify(self, fields: Mapping[str, Any]) -> tuple[str | None, str | None]:
+        """Who asks and for what, as the sources would spell them."""
+        given = {fold(name): value for name, value in fields.items()}
+        user, request = (
+            next(iter(read_ids(given.get(fold(name)), name).to_pylist()), None) if name else None
+            for name in self.config.identifiers
+        )
+        return user, request
+
+    def common_values(self, most: int) -> dict[str, list[str]]:
+        """For each category and set, by name."""
+        contexts = [each for each in self._release.schema.given if each.kind in ("category", "set")]
+        with self._still_stored():
+            return {each.name: self._offline.common_values(each, most) for each in contexts}
+
+    def lookup(self, id: Any, context: Mapping[str, Any] | None = None) -> Features:
+        """An item's or an owner's online features, overall and under each of the given context values."""
+        if (found := next(iter(self.lookups([id], context).values()), None)) is None:
+            raise InputError(f'Release {self.release} has no {self.noun} "{id}".')
+        return found
+
+    def lookups(self, ids: Sequence[Any], context: Mapping[str, Any] | None = None) -> dict[str, Features | None]:
+        """The same for several, with None for an id that the release does not have."""
+        names = read_ids(ids, "ids").unique()
+        code = self._codes(names)
+        with self._still_stored():
+            found = self._features(code[code >= 0], context or {})
+        return dict.fromkeys(names.to_pylist()) | dict(zip(names.filter(code >= 0).to_pylist(), found, strict=True))
+
+    @abstractmethod
+    def warm_up(self) -> None:
+        """Answers an empty request, which loads what is loaded lazily and shows that the release works."""
+
+    @abstractmethod
+    def _codes(self, ids: pa.Array) -> Ints: ...
+
+    def _features(self, code: Ints, context: Mapping[str, Any]) -> list[Features]:
+        return lookup(self._release, self._online, code, context)
+
     def recommend(self, *arguments: Any, **options: Any) -> Any:
         raise InputError("recommend needs task: rank. This release prices records: call price or score.")
 
@@ -34,7 +90,7 @@ class Loaded(Generic[AnyConfig]):
         raise InputError("price needs task: price. This release ranks items: call recommend or score.")
 
     @property
-    def _present(self) -> int:
+    def present(self) -> int:
         cutoff = self._release.manifest.cutoff
         return max(now(), cutoff) if self.config.time_kind == "date" else cutoff
 
@@ -42,11 +98,11 @@ class Loaded(Generic[AnyConfig]):
     def _still_stored(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.OperationalError, duckdb.IOException, FileNotFoundError) as error:
-            if self._release.folder.exists():
-                raise RecsysError(
-                    f"Cannot read the store ({error}). To rebuild it: recsys materialize CONFIG"
+        except (StoreError, duckdb.IOException, FileNotFoundError) as error:
+            if not self._release.folder.exists():
+                raise StoreError(
+                    f"Release {self.release} has been retired. Call recsys.load again for the live one."
                 ) from None
-            raise RecsysError(
-                f"Release {self.release} has been retired. Call recsys.load again for the live one."
-            ) from None
+            if isinstance(error, StoreError):
+                raise
+            raise StoreError(f"Cannot read the release ({error}). To rebuild it: recsys materialize CONFIG") from None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recsys.arrays import codes, members
+from recsys.arrays import Ints, members
 from recsys.errors import InputError, suggest
 from recsys.features.keys import CROSS_SEPARATOR, Keys, key_names
 from recsys.store.online import OnlineTotals
@@ -14,16 +14,11 @@ from recsys.store.releases import Release
 from recsys.tables.files import fold
 from recsys.tables.new import read_value
 
-
-def code_of(release: Release, noun: str, given: pa.Array, known: pa.Array) -> int:
-    """`given` holds one id, or none where it was empty."""
-    if not len(given) or (code := int(codes(given, known)[0])) < 0:
-        raise InputError(f'Release {release.name} has no {noun} "{"".join(given.to_pylist())}".')
-    return code
+Features = dict[str, dict[str, Any]]
 
 
-def lookup(release: Release, online: OnlineTotals, item: int, given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """Features under `overall`, and under `context=value` for each key that the given values make."""
+def lookup(release: Release, online: OnlineTotals, items: Ints, given: Mapping[str, Any]) -> list[Features]:
+    """For each item, features under `overall`, and under `context=value` for each key that the given values make."""
     schema = release.schema
     known = {fold(spelling): each for each in schema.given for spelling in (each.slug, each.name)}
     columns = {"request": pa.array([0])}
@@ -42,5 +37,6 @@ def lookup(release: Release, online: OnlineTotals, item: int, given: Mapping[str
             shown = [columns[context.column][0]] * len(values) if context.kind == "number" else values
             labels += [f"{context.name}={str(value).replace(CROSS_SEPARATOR, ' x ')}" for value in shown]
     keys = Keys(pa.concat_arrays(names), np.full(len(labels), release.manifest.cutoff))
-    totals = online.read(keys, np.arange(len(keys)), np.full(len(keys), item))
-    return {label: release.measures.readable(row) for label, row in zip(labels, totals, strict=True)}
+    totals = online.read(keys, np.tile(np.arange(len(keys)), len(items)), np.repeat(items, len(keys)))
+    by_item = totals.reshape(len(items), len(keys), totals.shape[1])
+    return [dict(zip(labels, map(release.measures.readable, rows), strict=True)) for rows in by_item]

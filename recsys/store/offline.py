@@ -15,6 +15,7 @@ from recsys.database import query, render
 from recsys.features.keys import Keys
 from recsys.features.measures import Measures
 from recsys.features.totals import Leaders
+from recsys.schema import Context
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ class OfflineTotals:
         )
         features = [f"{self.view}:{name}" for name in self.measures.names]
         return self.measures.as_of(self.store.get_historical_features(entities, features).to_arrow(), as_of)
+
+    def common_values(self, context: Context, most: int) -> list[str]:
+        path = self.folder / "totals" / f"{context.slug}.parquet"
+        return query(render("common_values", path=path, measures=self.measures, most=most))["context_value"].to_pylist()
 
     def leaders(self, keys: Keys, most: int | None) -> Leaders:
         """Read from the view's source, since Feast can look a key up but cannot list a key's items."""

@@ -6,7 +6,6 @@ reads then serve both retrieval and features.
 
 import threading
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,33 +16,42 @@ from cachetools import LRUCache
 from feast import FeatureStore, FeatureView
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
+from propcache import cached_property
 
 from recsys.arrays import Floats, Ints, find, offsets, slices, timestamps
 from recsys.database import query, render
-from recsys.errors import RecsysError
-from recsys.features.keys import Keys, key_names
+from recsys.errors import StoreError
+from recsys.features.keys import Keys
 from recsys.features.measures import Measures
 from recsys.features.totals import Leaders
-from recsys.schema import OVERALL
+from recsys.store.address import reaching_the_store
 
 CACHE_BYTES = 512 * 2**20
 _KEYS_AT_ONCE = 5_000
-_OVERALL_KEY = key_names(OVERALL, pa.array([""]))[0].as_py()
+WITNESS_FILE = "the-witness.parquet"  # written last
+_WITNESS = "written"
+"""A key that every read asks for too, so that an emptied store is not taken for one that has no history."""
 
 
 def read_online(store: FeatureStore, view: FeatureView, keys: dict[str, list[str]]) -> list[dict[str, Value] | None]:
-    """A view's values for each key, as Feast stores them. `keys` has a column for each join key."""
+    """A view's values for each key, as Feast stores them, or None. `keys` has a column for each join key."""
     entities = [
         EntityKey(join_keys=keys, entity_values=[Value(string_val=each) for each in key])
         for key in zip(*keys.values(), strict=True)
     ]
-    return [
-        values
-        for run in slices(len(entities), _KEYS_AT_ONCE)
-        for _, values in store.provider.online_read(
-            store.config, view, entities[run], [each.name for each in view.features]
-        )
-    ]
+    found = []
+    with reaching_the_store():
+        for run in slices(len(entities), _KEYS_AT_ONCE):  # Redis's reader appends to the list of features
+            found += store.provider.online_read(
+                store.config, view, entities[run], [each.name for each in view.features]
+            )
+    return [values if written else None for written, values in found]
+
+
+def lost(view: str) -> StoreError:
+    return StoreError(
+        f"The online store has lost the view {view}. Fill it again with: recsys promote CONFIG {view.split('_')[0]}"
+    )
 
 
 def _record(measures: Measures) -> np.dtype:
@@ -62,13 +70,18 @@ def write_postings(folder: Path, measures: Measures, cutoff: int) -> None:
         key, starts = np.unique(rows["key_code"].to_numpy(), return_index=True)
         bounds = np.r_[starts, len(rows)].astype(np.int64) * records.itemsize
         packed = pa.Array.from_buffers(pa.large_binary(), len(key), [None, pa.py_buffer(bounds), pa.py_buffer(records)])
-        columns = {
-            "context_key": names.take(key),
-            "postings": packed,
-            "event_timestamp": timestamps(np.full(len(key), cutoff)),
-            "superseded_at": pa.nulls(len(key), pa.timestamp("us")),
-        }
-        pq.write_table(pa.table(columns), folder / "postings" / path.name, write_statistics=False, use_dictionary=False)
+        _write_packed(folder / "postings" / path.name, names.take(key), packed, cutoff)
+    _write_packed(folder / "postings" / WITNESS_FILE, [_WITNESS], pa.array([b"."], pa.large_binary()), cutoff)
+
+
+def _write_packed(path: Path, keys: pa.ChunkedArray | list[str], packed: pa.Array, cutoff: int) -> None:
+    stamps = {
+        "event_timestamp": timestamps(np.full(len(keys), cutoff)),
+        "superseded_at": pa.nulls(len(keys), pa.timestamp("us")),
+    }
+    pq.write_table(
+        pa.table({"context_key": keys, "postings": packed} | stamps), path, write_statistics=False, use_dictionary=False
+    )
 
 
 class _Postings:
@@ -113,22 +126,26 @@ class OnlineTotals:
             np.concatenate([np.empty(0, np.float32), *(each.records["activity"][rows] for each, rows in chosen)]),
         )
 
+    def check(self) -> None:
+        """Raises StoreError unless the store answers, and has the view."""
+        self._fetch([])
+
     def _postings(self, keys: Keys) -> list[_Postings]:
+        """The lock is not held while the store is read, so a slow read delays no other request."""
         names = keys.names.to_pylist()
         with self._lock:
             found = {name: self._cache[name] for name in names if name in self._cache}
-            if unread := [name for name in names if name not in found]:
-                for name, postings in zip(unread, self._fetch(unread), strict=True):
-                    found[name] = postings
-                    if self._cache.getsizeof(postings) <= CACHE_BYTES:
-                        self._cache[name] = postings
+        if unread := [name for name in names if name not in found]:
+            fetched = dict(zip(unread, self._fetch(unread), strict=True))
+            with self._lock:
+                self._cache.update(
+                    (name, each) for name, each in fetched.items() if each.records.nbytes < CACHE_BYTES // 2
+                )
+            found |= fetched
         return [found[name] for name in names]
 
     def _fetch(self, names: list[str]) -> list[_Postings]:
-        rows = read_online(self.store, self._feast_view, {"context_key": names})
-        packed = [values["postings"].bytes_val if values else b"" for values in rows]
-        if _OVERALL_KEY in names and not packed[names.index(_OVERALL_KEY)]:
-            raise RecsysError(
-                f"The online store has lost the view {self.view}. Run recsys materialize to fill it again."
-            )
-        return [_Postings(np.frombuffer(each, self._record)) for each in packed]
+        *rows, witness = read_online(self.store, self._feast_view, {"context_key": [*names, _WITNESS]})
+        if witness is None:
+            raise lost(self.view)
+        return [_Postings(np.frombuffer(each["postings"].bytes_val if each else b"", self._record)) for each in rows]

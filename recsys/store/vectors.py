@@ -13,11 +13,10 @@ import pyarrow.parquet as pq
 from feast import FeatureStore, FeatureView
 
 from recsys.arrays import Floats, Ints, codes, floats, timestamps, whole
-from recsys.errors import RecsysError
-from recsys.store.online import read_online
+from recsys.store.online import lost, read_online
 
 ANYONE = ""
-"""The id under which the vector of a user with no history is kept."""
+"""The id under which the vector of a user or an owner with no history is kept. Every read asks for it."""
 
 PEER_FEATURES = ("peer_residual", "peer_similarity")
 """Kept beside an owner's vector: how the owners nearest to it stand against the market, and how near they are."""
@@ -51,7 +50,7 @@ class StoredVectors:
         names = pa.concat_arrays([pa.array([ANYONE]), users.drop_null().unique()])
         vectors = self.online(names) if as_of == self.online_from else whole(self._offline(names, as_of)["embedding"])
         if not vectors[0].is_valid:
-            raise RecsysError(f"The store has lost the view {self.view}. Run recsys materialize to fill it again.")
+            raise lost(self.view)
         known = names.filter(vectors.is_valid())
         return as_matrix(vectors, len(vectors[0]))[np.maximum(codes(users, known), 0)]
 
@@ -59,13 +58,13 @@ class StoredVectors:
         """NaN for an owner with no vector yet. Shape (owners, PEER_FEATURES)."""
         owners = owners.fill_null(ANYONE)
         if (as_of != self.online_from).any():
-            found = self._offline(owners, as_of, PEER_FEATURES)
-            return np.array([floats(found[name]) for name in PEER_FEATURES]).T
-        distinct, nothing = owners.unique(), [np.nan] * len(PEER_FEATURES)
-        values = [
-            [each[name].double_val for name in PEER_FEATURES] if each else nothing for each in self._online(distinct)
-        ]
-        return np.array([*values, nothing])[codes(owners, distinct)]
+            stored = self._offline(owners, as_of, PEER_FEATURES)
+            return np.array([floats(stored[name]) for name in PEER_FEATURES]).T
+        distinct, nothing = pa.concat_arrays([pa.array([ANYONE]), owners]).unique(), [np.nan] * len(PEER_FEATURES)
+        if (found := self._online(distinct))[0] is None:
+            raise lost(self.view)
+        values = [[each[name].double_val for name in PEER_FEATURES] if each else nothing for each in found]
+        return np.array(values)[codes(owners, distinct)]
 
     def online(self, ids: pa.Array) -> pa.Array:
         vectors = [each and list(each["embedding"].float_list_val.val) for each in self._online(ids)]

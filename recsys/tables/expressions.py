@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import duckdb
 import pyarrow as pa
 import sqlglot
+from propcache import cached_property
 from sqlglot import exp
 
 from recsys.arrays import whole

@@ -1,16 +1,19 @@
 """Reads the wanted columns of a file or a DataFrame. A text file's columns stay text."""
 
 import csv
+import json
 import re
 import tempfile
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -31,6 +34,19 @@ class RawTable:
     delimiter: str | None = None
 
 
+@dataclass(frozen=True)
+class Rows:
+    """Values straight from a caller: one mapping, or a list of them. `label` is the argument's name."""
+
+    label: str
+    given: Mapping[str, Any] | Sequence[Mapping[str, Any]]
+    columns: Sequence[str] = ()  # that it has even with no rows
+
+    def place(self, name: str, row: int) -> str:
+        return f"{self.label}.{name}" if isinstance(self.given, Mapping) else f"{self.label}[{row - 1}].{name}"
+
+
+@lru_cache(4_096)
 def fold(name: str) -> str:
     """The form in which column names are compared."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
@@ -39,6 +55,8 @@ def fold(name: str) -> str:
 def read(source: Source, folder: Path, wanted: Collection[str], encoding_option: str, keeps_all: bool) -> RawTable:
     """With `keeps_all`, a file's other columns are read too."""
     folded = {fold(name) for name in wanted}
+    if isinstance(source.frame, Rows):
+        return _read_rows(source.frame, folded)
     if source.frame is not None:
         return _read_frame(source.frame, folded)
     path = folder / Path(source.path).expanduser()
@@ -66,17 +84,36 @@ def read(source: Source, folder: Path, wanted: Collection[str], encoding_option:
 
 def _read_frame(frame: Any, wanted: Collection[str]) -> RawTable:
     header = [str(name) for name in frame.columns]
+    return _of_columns(header, len(frame), wanted, lambda place: frame.iloc[:, place])
+
+
+def _read_rows(rows: Rows, wanted: Collection[str]) -> RawTable:
+    each = [rows.given] if isinstance(rows.given, Mapping) else rows.given
+    keys = list(dict.fromkeys(chain(rows.columns, *each)))
+    return _of_columns(list(map(str, keys)), len(each), wanted, lambda place: [row.get(keys[place]) for row in each])
+
+
+def _of_columns(header: list[str], rows: int, wanted: Collection[str], values: Callable[[int], Any]) -> RawTable:
     chosen = [place for place, name in enumerate(header) if fold(name) in wanted]
-    columns = [pa.nulls(len(frame)), *(from_series(frame.iloc[:, place]) for place in chosen)]
-    names = ["", *(header[place] for place in chosen)]
+    columns, names = (
+        [pa.nulls(rows), *(from_values(values(place)) for place in chosen)],
+        ["", *(header[place] for place in chosen)],
+    )
     return RawTable(header, pa.table(columns, names=names).remove_column(0))  # keeps its length with no column left
 
 
-def from_series(series: Any) -> pa.Array:
+def from_values(values: Any) -> pa.Array:
+    """From a Series or a list."""
     try:
-        return pa.array(series, from_pandas=True)
+        return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # mixed types, which are then read as a text file's would be
-        return pa.array(series.map(str, na_action="ignore"), pa.string(), from_pandas=True)
+        return pa.array(
+            pd.Series(values, dtype=object).map(_as_text, na_action="ignore"), pa.string(), from_pandas=True
+        )
+
+
+def _as_text(value: Any) -> str:
+    return json.dumps(list(map(str, value)), ensure_ascii=False) if isinstance(value, list) else str(value)
 
 
 def _read_text(path: Path, encoding: str, wanted: Collection[str], keeps_all: bool) -> RawTable:

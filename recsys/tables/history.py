@@ -34,7 +34,7 @@ class Past:
 class History(Past):
     """All that a ranking task's sources say happened before `cutoff`.
 
-    requests      request, time, alike, context_*, rule_*; oldest first. In an event log, the requests of one
+    requests      request, time, alike, id, context_*, rule_*; oldest first. In an event log, the requests of one
                   user in one context share `alike`; elsewhere each request has its own.
     interactions  request, item, time, attribute_*, and for each feedback *_value, *_known_at and *_counted_at;
                   one row for each request and item, in that order. Feedback may be known only after the cutoff.
@@ -167,6 +167,7 @@ class _Reader(Intake):
             order, alike = ordered["row"].to_numpy(), ordered["alike"].to_numpy()
         code = np.empty_like(row)
         code[order] = row
+        requests = requests.append_column("id", ids) if self.config.requests else requests
         return requests.take(order).append_column("request", [row]).append_column("alike", [alike]), code
 
     def _read_profiles(self, spec: Items) -> tuple[Sheet, pa.Table]:

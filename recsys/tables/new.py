@@ -18,11 +18,11 @@ from recsys.errors import InputError, count
 from recsys.progress import log
 from recsys.schema import Context, Schema
 from recsys.tables import columns
-from recsys.tables.files import fold, from_series
+from recsys.tables.files import Rows, fold, from_values
 from recsys.tables.sheet import Habits, Sheet
 from recsys.tables.values import BadValues, Spelling, ValueKind, parse
 
-TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Rows
 TimeLike = str | float | date
 
 
@@ -45,7 +45,7 @@ class Supplied:
 
 def _parse_values(values: Sequence[Any], kind: ValueKind, spelling: Spelling, label: str, fix: str = "") -> pa.Array:
     try:
-        return parse(from_series(pd.Series(list(values), dtype=object)), kind, spelling)
+        return parse(from_values(list(values)), kind, spelling)
     except BadValues as bad:
         raise InputError(f'{label}: "{values[bad.rows[0]]}" {bad.problem}.{fix}') from None
 
@@ -56,7 +56,8 @@ def as_list(values: Any) -> list[Any]:
 
 
 def read_ids(ids: Any, label: str) -> pa.Array:
-    return _parse_values(as_list(ids), "id", Spelling(), label).drop_null()
+    given = as_list(ids)
+    return _parse_values(given, "id", Spelling(), label).drop_null() if given else pa.array([], pa.string())
 
 
 def read_numbers(numbers: Sequence[Any], config: Config, label: str) -> Floats:
@@ -91,7 +92,9 @@ def open_new(
     keeps_all: bool = False,
 ) -> Sheet:
     """Values are spelled as in the source that the model was trained on."""
-    where = {"frame": given} if isinstance(given, pd.DataFrame) else {"frame": None, "path": os.fspath(given)}
+    if not isinstance(given, str | os.PathLike | pd.DataFrame | Rows):
+        raise InputError(f"A table is a DataFrame or a file's path, not a {type(given).__name__}.")
+    where = {"frame": given} if isinstance(given, pd.DataFrame | Rows) else {"frame": None, "path": os.fspath(given)}
     return Sheet(
         like.model_copy(update={**where, "encoding": encoding}),
         Path.cwd(),
@@ -180,11 +183,11 @@ def read_candidates(
 
 
 def show_time(moment: int, config: Config) -> str:
-    """The inverse of `read_time`."""
+    """The inverse of `read_time`, but for the microsecond by which a cutoff follows the last event."""
     if config.asking.time is None:
         return "an undated source"
     if config.time_kind == "position":
         return "each user's last event"
     if config.time_kind == "date":
-        return str(np.datetime64(moment, "us")).replace("T", " ").removesuffix(".000000")
+        return str(np.datetime64(moment, "us")).replace("T", " ").removesuffix(".000000").removesuffix(".000001")
     return f"{moment / STEP:.3f}".rstrip("0").rstrip(".")

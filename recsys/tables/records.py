@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,6 +15,7 @@ from recsys.errors import InputError, count
 from recsys.progress import log
 from recsys.schema import Schema
 from recsys.tables import columns
+from recsys.tables.files import fold
 from recsys.tables.intake import Intake
 from recsys.tables.new import TableLike, absent_columns, open_new, stated_times
 from recsys.tables.sheet import Habits, Sheet
@@ -24,13 +25,16 @@ UNDATED_FOLDS = 10
 
 YEAR = 365.25 * DAY
 
-_CODE = r"(?:usd|eur|gbp|cad|aud|chf|inr|jpy|dollars?|euros?|pounds?)"
+_CODE = "usd|eur|gbp|cad|aud|chf|inr|jpy"
 _SIZE = r"\d+(?:[.,'\x{a0}\x{202f}]\d+| \d{3}\b)*(?: ?(?:k|m|million|thousand)\b)?"
-_RANGE = rf"{_SIZE}(?:\s*(?:\p{{Pd}}|to|and)\s*{_SIZE})?"
-_RATE = r"(?:/|per |an? )\s*(?:hour|hr|day|night|week|month|mo|year|yr|annum)\b"
-_MONEY = (
-    rf"(?i)(?:\p{{Sc}}|\b{_CODE})\s*{_RANGE}|{_RANGE}\s*(?:\p{{Sc}}|{_CODE}\b|{_RATE})"
-    r"|\b(?:\d+\s*\p{Pd}\s*)?\d+(?:[.,]\d+)?k\b|\b\d{1,3}(?:[,.' ]\d{3})+\b|\b\d{5,}\b"
+_TO = r"\s*(?:\p{Pd}|to|and)\s*"
+_FROM = r"\b\d(?:[.,]?\d)+k?"  # one digit is more likely a grade than the start of a range
+_PER = r"(?:/|per |an? )\s*(?:hour|hr|day|night|week|month|mo|year|yr|annum)"
+_RATE = rf"(?:{_PER}|(?:hour|dai|night|week|month|year|annual)ly|pcm|pw|pa|ph)\b"
+_MONEY = (  # in turn, so that "level 3 $90,000" keeps its 3
+    rf"(?i)(?:\p{{Sc}}|\b(?:{_CODE}))\s?{_SIZE}(?:{_TO}\p{{Sc}}?{_SIZE})?",
+    rf"(?i)(?:{_FROM}{_TO})?{_SIZE}\s*(?:\p{{Sc}}|(?:{_CODE}|dollars?|euros?|pounds?)\b|{_RATE})",
+    rf"(?i)(?:{_FROM}{_TO})?\b\d+(?:[.,]\d+)?(?:k| thousand)\b|\b\d{{1,3}}(?:[,.' ]\d{{3}})+\b|\b\d{{5,}}\b",
 )
 
 
@@ -55,6 +59,12 @@ class Records:
 def read_records(config: PriceConfig, folder: Path, as_of: int | None = None) -> Records:
     spec, intake = config.records, Intake(config, folder, as_of)
     tenure = [config.tenure.at_least, config.tenure.at_most] if config.tenure else []
+    for name in (
+        name
+        for name in (spec.value, *tenure)
+        if fold(name) in map(fold, columns.needed(spec.context, "records.context"))
+    ):
+        raise InputError(f'records.context reads "{name}", which is not known when a price is asked for. Remove it.')
     sheet = intake.open("records", spec, spec.time, [spec.value, *tenure, *_sources(config)], spec.context)
     value = floats(intake.require(sheet, spec.value, "number", "records.value"))
     if config.log:
@@ -71,6 +81,8 @@ def read_records(config: PriceConfig, folder: Path, as_of: int | None = None) ->
             table = table.append_column(name, [years])
         if as_of is not None and spec.time and config.time_kind == "date":
             table = _as_known(table, (as_of - time) / YEAR)
+        elif as_of is not None and spec.time:
+            intake.notes.append("Steps cannot be turned into years, so --as-of hides no later departure.")
     table = _in_order(table)
     if not spec.time:
         table, as_of = _dealt(table, config), UNDATED_FOLDS * STEP
@@ -88,7 +100,8 @@ def _described(sheet: Sheet, config: PriceConfig, absent: Collection[str] = ()) 
     described = columns.context_columns(sheet, config, absent)
     for column in (each.column for each in given if each.kind == "text"):
         texts = described[column].dictionary_encode()
-        described[column] = pc.replace_substring_regex(texts.dictionary, _MONEY, " ").take(texts.indices)
+        masked = reduce(lambda each, money: pc.replace_substring_regex(each, money, " "), _MONEY, texts.dictionary)
+        described[column] = masked.take(texts.indices)
     if spec.owner is None or spec.owner in absent:
         return {"owner": pa.nulls(len(sheet), pa.string()), **described}
     return {"owner": as_owners(sheet.typed(spec.owner, "id", "records.owner")), **described}
@@ -99,9 +112,12 @@ def as_owners(ids: pa.Array) -> pa.Array:
 
 
 def _tenure(sheet: Sheet, at_least: str, at_most: str) -> tuple[Floats, Floats]:
-    """From 0 to infinity where nothing is known."""
-    least = np.nan_to_num(floats(sheet.typed(at_least, "number", "tenure.at_least")))
-    most = np.nan_to_num(floats(sheet.typed(at_most, "number", "tenure.at_most")), nan=np.inf)
+    """An exit with no lower bound is exact. Where nothing is known, the bounds are 0 and infinity."""
+    least, most = (
+        floats(sheet.typed(at_least, "number", "tenure.at_least")),
+        floats(sheet.typed(at_most, "number", "tenure.at_most")),
+    )
+    least, most = np.nan_to_num(np.where(np.isnan(least), most, least)), np.nan_to_num(most, nan=np.inf)
     for name, wrong, problem in ((at_least, least < 0, "negative"), (at_most, most < least, f'below "{at_least}"')):
         if wrong.any():
             place, rows = sheet.place(name, int(wrong.argmax())), count(wrong.sum(), "such row")
@@ -130,7 +146,8 @@ def _in_order(table: pa.Table) -> pa.Table:
 
 
 def _dealt(table: pa.Table, config: PriceConfig) -> pa.Table:
-    thing = groups(table[user.column]) if (user := Schema.of(config).user) else np.arange(len(table))
+    user = Schema.of(config).user if config.records.id != config.records.owner else None
+    thing = groups(table[user.column]) if user else np.arange(len(table))
     fold = (lottery(thing, config.seed + 1) * UNDATED_FOLDS).astype(np.int64)
     return table.set_column(0, "time", [timestamps(fold * STEP)]).take(np.argsort(fold, kind="stable"))
 
@@ -156,7 +173,7 @@ def read_new_records(
 ) -> tuple[Sheet, pa.Table]:
     """The sheet, with all of a file's columns, and a table of time, owner and context_*."""
     spec, wanted = config.records, [*_sources(config), *more]
-    sheet = open_new(given, spec.source, "records", wanted, habits, encoding, not isinstance(given, pd.DataFrame))
+    sheet = open_new(given, spec.source, "records", wanted, habits, encoding, keeps_all=True)
     absent = absent_columns(sheet, wanted, spec.context, [spec.owner, spec.id])
     if not is_quiet and (lacking := [name for name in absent if name != spec.id]):
         if not any(map(sheet.has, wanted)):

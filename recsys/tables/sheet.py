@@ -37,7 +37,10 @@ class Sheet:
         keeps_all: bool = False,
     ) -> None:
         raw = files.read(source, folder, wanted, encoding_option or f"{section}.source.encoding", keeps_all)
-        self.label = source.path if source.frame is None else f"the {section} DataFrame"
+        self._given = source.frame if isinstance(source.frame, files.Rows) else None
+        self.label = (
+            self._given.label if self._given else source.path if source.frame is None else f"the {section} DataFrame"
+        )
         self.section = section
         self.habits = habits.model_copy(deep=True)
         self.header = raw.header
@@ -62,6 +65,8 @@ class Sheet:
             self.table, self._rows = self.table.filter(rows), self._rows[rows]
 
     def place(self, name: str, position: int) -> str:
+        if self._given:
+            return self._given.place(name, self._rows[position])
         return f'{self.label}, column "{name}", row {self._rows[position]:,}'
 
     def raw(self, name: str, key: str) -> pa.Array:
@@ -119,6 +124,8 @@ class Sheet:
         first = int(bad.rows[0])
         value = " ".join(str(column[first]).split())
         value = value if len(value) <= 60 else value[:57] + "..."
+        if self._given and not bad.option:
+            return f'{self.place(name, first)}: "{value}" {bad.problem}.'
         if bad.option:
             fix = f"Set {bad.option} in {self.section}.source."
         elif kind == "id":

@@ -1,0 +1,1 @@
+"""A/B tests: who gets which release, the log of what they were shown, and what came of it."""
