@@ -15,7 +15,6 @@ from pathlib import Path
 
 import numpy as np
 
-import recsys
 from benchmarks.common import Market, market_options, print_ratio
 from recsys.simulate.freelance import simulate
 
@@ -100,9 +99,7 @@ def measure(market: Market, requests: int = 2_000) -> None:
                     took = client.post("/recommend", {"request": request})[1]
                     seconds[name] += [took] * (start >= WARM_UP)
     p50 = {name: float(np.median(each)) for name, each in seconds.items()}
-    print(
-        f"\nPOST /recommend, p50 of {requests:,} requests, over {recsys.releases(config)[-1].sizes['item']:,} simulated items"
-    )
+    print(f"\nPOST /recommend, p50 of {requests:,} requests, over {market.items:,} simulated items")
     print_ratio("FastAPI, get_online_features, pandas, DMatrix", p50["peer"], "recsys serve", p50["ours"], 10)
     print_ratio("recsys serve", p50["ours"], "An empty POST and inplace_predict", p50["floor"], 2.5, at_most=True)
     print_ratio("p99", float(np.quantile(seconds["ours"], 0.99)), "p50", p50["ours"], 2, at_most=True)

@@ -27,3 +27,8 @@ def suggest(wrong: str, known: Iterable[str], noun: str) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def rounded(value: float) -> str:
+    """To four digits, with no exponent."""
+    return f"{float(f'{value:.4g}'):,.12g}"

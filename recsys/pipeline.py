@@ -7,12 +7,14 @@ from types import ModuleType
 
 from recsys.config import Config, PriceConfig
 from recsys.errors import InputError
-from recsys.evaluation.report import Report, read_report, sharp_falls
+from recsys.evaluation.report import Built, Report, read_report, sharp_falls
 from recsys.learning import boosting
+from recsys.loading import open_release
 from recsys.price import building as pricing
 from recsys.progress import stage
 from recsys.project import Project
 from recsys.rank import building as ranking
+from recsys.reporting.page import render_page
 from recsys.store import repository
 from recsys.store.address import reaching_the_store
 from recsys.store.releases import Release
@@ -27,12 +29,10 @@ def run(project: Project, as_of: TimeLike | None = None, publish: bool = True) -
     config, cutoff = project.config, _cutoff(project.config, as_of)
     boosting.choose_device(config.device)
     with _building(project) as workdir:
-        release, report = builder(config).train(project, cutoff, workdir, workdir.new_release_folder())
-        report = report.model_copy(update={"headline": report.own_headline()})
-        _fill_store(workdir, release)
+        report = _finish(workdir, builder(config).train(project, cutoff, workdir, workdir.new_release_folder()))
         with workdir.changing() as state:
             reason = "an experiment is running" if state.experiment else _fall(workdir, state, report, config)
-            return _retain(workdir, state, {release.name: report}, config, publish, reason)
+            return _retain(workdir, state, {report.release: report}, config, publish, reason)
 
 
 def materialize(project: Project, as_of: TimeLike | None = None, publish: bool = True) -> Report:
@@ -97,16 +97,22 @@ def _refresh(project: Project, cutoff: int | None, workdir: Workdir, base: Relea
         project = replace(
             project, config=trained.config.with_sources_of(config).model_copy(update={"store": config.store})
         )
-    release, report = builder(config).refresh(project, cutoff, base, workdir.new_release_folder())
-    _fill_store(workdir, release)
-    notes = [*report.notes, f"The models are those trained in {trained.trained_in}."]
-    return report.model_copy(update={"notes": notes, "headline": read_report(base.folder).headline})
+    built = builder(config).refresh(project, cutoff, base, workdir.new_release_folder())
+    return _finish(workdir, built).with_figures_of(read_report(base.folder))
 
 
-def _fill_store(workdir: Workdir, release: Release) -> None:
+def _finish(workdir: Workdir, built: Built) -> Report:
+    """Fills the online store, and tries the release on the latest rows."""
+    release, report = built.release, built.report
     release.save()
     with stage("Materializing to the online store"):
         repository.materialize(workdir, release)
+    with stage("Trying the release on the latest rows"):
+        model = open_release(workdir, release, release.manifest.config)
+        report = report.with_details(exhibits=model.exhibits(built.latest))
+    if live := workdir.state.live:
+        report = report.with_drift_since(read_report(workdir.release(live).folder))
+    return report
 
 
 def _fall(workdir: Workdir, state: State, report: Report, config: Config) -> str | None:
@@ -122,13 +128,13 @@ def _retain(
     state, names = before, list(reports)
     outcome = {"is_live": publish and not reason, "held_back": reason if publish else None}
     for name, report in reports.items():
-        stored = report.model_copy(update={"held_back": outcome["held_back"]})
-        replace_text(
-            workdir.release(name).folder / "report.json", stored.model_dump_json(indent=2, exclude={"is_live"})
-        )
+        release, stored = workdir.release(name), report.model_copy(update={"held_back": outcome["held_back"]})
+        replace_text(release.folder / "report.json", stored.model_dump_json(exclude={"is_live", "page"}))
+        replace_text(release.folder / "report.html", render_page(stored, release.manifest))
         state = state.with_release(name)
     if outcome["is_live"]:
         experiment = state.experiment and state.experiment.model_copy(update={"release": names[-1]})
         state = state.with_live(names[0]).with_experiment(experiment)
     repository.switch(workdir, state.pruned(config.store.keep, before))
-    return reports[names[0]].model_copy(update=outcome)
+    page = workdir.release(names[0]).folder / "report.html"
+    return reports[names[0]].model_copy(update=outcome | {"page": str(page)})

@@ -36,10 +36,6 @@ class Project(Generic[AnyConfig]):
         return (self.folder / Path(self.config.workdir).expanduser()).resolve()
 
     @property
-    def source_paths(self) -> list[Path]:
-        return [self.folder / Path(table.source.path).expanduser() for table in self.config.tables.values()]
-
-    @property
     def identity(self) -> str:
         """What tells this config from another that names the same workdir. It survives moving both together."""
         if self.path is None:

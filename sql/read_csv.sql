@@ -1,14 +1,17 @@
 -- The rows under a text file's header. Everything is read as text: types come from the config, never from a sample.
-SELECT {% for place in chosen %}column_{{ place }}, {% endfor %}
+-- Spreadsheets save an empty row as a run of separators.
+SELECT
+    {% for place in chosen %}column_{{ place }}, {% endfor %}
 
+    regexp_matches(concat(*COLUMNS(*)), '\S') AS is_filled
 FROM read_csv(
     {{ path | literal }},
     auto_detect = false,
     header = false,
-    delim = {{ delimiter | literal }},
+    delim = {{ layout.delimiter | literal }},
     quote = '"',
     escape = '"',
     max_line_size = {{ row_bytes }},
     buffer_size = {{ 2 * row_bytes }},
-    columns = { {% for place in range(width) %}'column_{{ place }}': 'VARCHAR', {% endfor %} }
+    columns = { {% for place in range(layout.header | length) %}'column_{{ place }}': 'VARCHAR', {% endfor %} }
 )

@@ -18,7 +18,7 @@ from recsys.project import Project
 from recsys.serving.access import Access
 from recsys.serving.app import create_app
 
-PASSWORD = "s3cret,word"
+PASSWORD = "s3cret=word"
 
 
 def program(name):

@@ -60,7 +60,7 @@ def test_a_failed_score_keeps_the_earlier_output(trained, tmp_path, capsys):
         ("run recsys.yaml --as-of someday", '--as-of: "someday" is not a date'),
         ("run recsys.yaml --as-of 1999-01-01", "no rows to learn from"),
         ("score recsys.yaml new_jobs.csv --out jobs.csv", "would be overwritten"),
-        ("score recsys.yaml new_jobs.csv --out out.pdf", "Use .csv, .tsv or .parquet"),
+        ("score recsys.yaml new_jobs.csv --out out.pdf", "Use .csv, .tsv, .xlsx"),
         ("score recsys.yaml new_jobs.csv --out out.csv --top 0", "top must be"),
         ("lookup recsys.yaml nobody", 'has no item "nobody"'),
         ("lookup recsys.yaml 1 regio=north", 'Did you mean "region"?'),

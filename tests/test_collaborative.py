@@ -10,7 +10,7 @@ from recsys.collaborative import fitting
 from recsys.embeddings import neighbours
 from recsys.evaluation.report import RankReport
 from recsys.rank.lists import ListMaker
-from recsys.rank.matcher import Matcher
+from recsys.rank.matcher import Matcher, Scores
 from tests.markets import config_for, day, random_market
 
 
@@ -124,7 +124,11 @@ def test_the_report_compares_the_blend_with_its_parts(trained):
 @pytest.mark.parametrize("spoilt", ["blend", "context only", "collaborative only"])
 def test_what_loses_on_validation_is_not_published(tmp_path, monkeypatch, spoilt):
     scores = Matcher.scores
-    monkeypatch.setattr(Matcher, "scores", lambda *given: scores(*given) * (-1 if given[-1].method == spoilt else 1))
+
+    def spoiling(*given):
+        return Scores(scores(*given).values * (-1 if given[-1].method == spoilt else 1))
+
+    monkeypatch.setattr(Matcher, "scores", spoiling)
     config = random_market(0, tmp_path, jobs=400, people=30, days=80)
     rows = config["interactions"]["source"]
     rows["person"] = rows.person // 3 + 10 * rows.job.map(config["requests"]["source"].work).map(

@@ -178,19 +178,23 @@ def test_schemathesis_finds_no_server_error(service, request, tmp_path):
 
 
 def test_metrics(trained):
+    def read():
+        return dict(line.rsplit(" ", 1) for line in client.get("/metrics").text.splitlines() if line[0] != "#")
+
     with served(trained) as client:
+        before = read()  # the other services of this process count too
         for request in (JOB, {"type_of_work": "llama care"}, {"budget": "x"}):
             client.post("/recommend", json={"request": request})
-        lines = dict(line.rsplit(" ", 1) for line in client.get("/metrics").text.splitlines() if line[0] != "#")
+        lines = read()
     expected = {
         'recsys_requests_total{endpoint="/recommend",status="200"}': 2,
         'recsys_requests_total{endpoint="/recommend",status="422"}': 1,
         'recsys_request_seconds_count{endpoint="/recommend"}': 3,
         'recsys_fallbacks_total{kind="no_history"}': 1,
         'recsys_fallbacks_total{kind="new_user"}': 1,
-        'recsys_release{release="r1",role="live"}': 1,
     }
-    assert {name: float(lines[name]) for name in expected} == expected
+    assert {name: float(lines[name]) - float(before.get(name, 0)) for name in expected} == expected
+    assert lines['recsys_release{release="r1",role="live"}'] == "1.0"
     assert 0 < float(lines["recsys_store_age_seconds"]) < float(lines["recsys_data_age_seconds"])
 
 

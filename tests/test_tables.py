@@ -160,5 +160,5 @@ def test_expressions_ignore_case_in_sets_and_compare_codes_as_text(files, where)
 def test_a_new_file_is_read_as_the_history_was(files):
     config = files('job,posted,work,budget\n1,01/01/2024,a,"1.200,50"\n2,13/01/2024,b,7\n')
     new = pd.DataFrame({"job": [3], "posted": ["03/04/2024"], "budget": ["2.500"]})
-    table = read_requests(new, Project.open(config).config, history_of(config).habits, 0, "utf-8", True).table
+    table = read_requests(new, Project.open(config).config, history_of(config).habits, 0, True).table
     assert (table["time"][0].as_py().month, table["context_budget"].to_pylist()) == (4, [2500])

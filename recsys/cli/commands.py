@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,6 +26,30 @@ app = typer.Typer(
 
 AsOf = Annotated[str | None, typer.Option(help="Use only what was known before this time.", metavar="TIME")]
 Publish = Annotated[bool, typer.Option(help="Make the release live, or only retain it.")]
+
+
+class Task(StrEnum):
+    rank = "rank"
+    price = "price"
+
+
+@app.command()
+def init(
+    files: Annotated[list[Path], typer.Argument(help="Your tables.", metavar="FILE...", show_default=False)],
+    out: Annotated[Path, typer.Option(help="The config to write.", metavar="FILE")] = Path("recsys.yaml"),
+    task: Annotated[Task | None, typer.Option(help="By default, guessed from the columns.")] = None,
+    value: Annotated[str | None, typer.Option(help="The column of prices or pay.", metavar="COLUMN")] = None,
+    encoding: Annotated[str, typer.Option(help="Of text files.")] = "utf-8",
+    sheet: Annotated[str | None, typer.Option(help="Of a workbook. By default, the largest.")] = None,
+) -> None:
+    """Draft a config from your files, and point out likely leaks and mixed units."""
+    from recsys.config import Source
+    from recsys.drafting.writing import write_config
+
+    sources = [Source(path=str(each), encoding=encoding, sheet=sheet) for each in dict.fromkeys(files)]
+    with display.progress():
+        draft, obstacle = write_config(sources, out, task, value)
+    display.drafted(draft, out, obstacle)
 
 
 @app.command()
@@ -51,20 +76,28 @@ def _build(job: Callable[..., "Report"], config: Path, as_of: str | None, publis
 def score(
     config: Config,
     new: Annotated[Path, typer.Argument(help="The requests or records to score.", metavar="NEW", show_default=False)],
-    out: Annotated[Path, typer.Option(help="A .csv, .tsv or .parquet file.", metavar="FILE", show_default=False)],
+    out: Annotated[
+        Path, typer.Option(help="A .csv, .tsv, .xlsx, .jsonl or .parquet file.", metavar="FILE", show_default=False)
+    ],
     top: Annotated[int | None, typer.Option(help="How many items for each request.  [default: 10]")] = None,
     candidates: Annotated[Path | None, typer.Option(help="Rank only these items.", metavar="FILE")] = None,
     offer: Annotated[
         list[str] | None, typer.Option(help="Give the tenure at this amount, or this column.", metavar="AMOUNT")
     ] = None,
     encoding: Annotated[str, typer.Option(help="The encoding of NEW and the candidates.")] = "utf-8",
+    sheet: Annotated[str | None, typer.Option(help="The sheet of NEW, where several would do.")] = None,
 ) -> None:
     """Rank items for a file of new requests, or price a file of new records."""
     from recsys.project import Project
-    from recsys.tables import output
 
     project = Project.open(config)
-    output.check_destination(out, [new, *filter(None, [candidates]), *project.source_paths])
+    from recsys.tables import output
+    from recsys.tables.new import NewFile
+    from recsys.tables.sources import files_of
+
+    sources = [path for table in project.config.tables.values() for path in files_of(table.source, project.folder)]
+    output.check_destination(out, [new, *filter(None, [candidates]), *sources])
+    asked, supplied = NewFile(new, encoding, sheet), candidates and NewFile(candidates, encoding)
     misplaced = (
         {"--top": top, "--candidates": candidates} if project.config.task == "price" else {"--offer": offer or None}
     )
@@ -75,9 +108,9 @@ def score(
         from recsys.price.pricer import Pricer
 
         if isinstance(model, Pricer):
-            rows = output.write(model.stream(new, offer or (), encoding), out)
+            rows = output.write(model.stream(asked, offer or ()), out)
         else:
-            rows = output.write(model.stream(new, 10 if top is None else top, candidates, encoding), out)
+            rows = output.write(model.stream(asked, 10 if top is None else top, supplied), out)
     typer.echo(f"Wrote {count(rows, 'row')} to {out}, from release {model.release}.", err=True)
 
 

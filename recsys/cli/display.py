@@ -7,6 +7,7 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
 
-    from recsys.evaluation.metrics import Estimate, Figures
-    from recsys.evaluation.report import PriceReport, RankReport, Report, Split
+    from recsys.drafting.draft import Draft
+    from recsys.evaluation.prices import PriceSplit
+    from recsys.evaluation.report import Report, Split
     from recsys.experiments.analysis import ExperimentReport
     from recsys.operations import ReleaseSummary
     from recsys.verification import Comparison
@@ -67,105 +69,91 @@ def progress() -> Iterator[None]:
             log.propagate = propagate
 
 
+def drafted(draft: Draft, path: Path, obstacle: str | None) -> None:
+    say = partial(_console(stderr=True).print, soft_wrap=True)
+    say("", *(line for line in draft.lines if not line.lstrip().startswith("#")), "", sep="\n")
+    for warning in draft.warnings:
+        say(warning, style="yellow")
+    say(f"Wrote {path}. These are guesses: read it, and the columns that it leaves as comments.", style="bold")
+    if obstacle:
+        say(f"It does not run yet. {obstacle}", style="yellow")
+    say(f"{'Then' if obstacle else 'Next'}: recsys run {shlex.quote(str(path))}")
+
+
 def report(report: Report, config: Path, as_json: bool) -> None:
+    """The first test as a table, and the others as a line each. The page has the rest."""
     if as_json:
-        print(report.model_dump_json(indent=2))
+        print(report.model_dump_json(indent=2, exclude={"details"}))
         return
-    console = _console()
+    console, quoted = _console(), shlex.quote(str(config))
+    say = partial(console.print, soft_wrap=True)
+    say()
+    for source in report.sources:
+        say(f"Read {count(source.rows, 'row')} from {source.label}.")
     if report.task == "price":
-        _price_findings(console, report)
-    else:
-        _rank_findings(console, report)
-    console.print()
+        say(f"The {report.values_read:,} values that are kept add up to {report.value_sum:,.2f}.")
     for note in report.notes:
-        console.print(f"Note: {note}", soft_wrap=True)
+        say(f"Note: {note}")
+    if report.trained_in != report.release:
+        say(f"The models are those trained in {report.trained_in}.")
+    elif report.splits:
+        _findings(console, report)
     sizes = ", ".join(count(number, noun) for noun, number in report.sizes.items())
     status = "is live" if report.is_live else "is held back" if report.held_back else "is built"
-    console.print(f"Release {report.release} {status}: {sizes}, as of {report.cutoff}.", style="bold", soft_wrap=True)
+    say(f"\nRelease {report.release} {status}: {sizes}, as of {report.cutoff}.", style="bold")
     if report.held_back:
-        console.print(f"The reason: {report.held_back}.", style="yellow", soft_wrap=True)
-    if not report.is_live:
-        console.print(f"To publish it: recsys promote {shlex.quote(str(config))} {report.release}", soft_wrap=True)
+        say(f"The reason: {report.held_back}.", style="yellow")
+    say(f"Report: {str(report.page).removeprefix(f'{Path.cwd()}/')}")
+    say(
+        f"Next, to try it: recsys serve {quoted}"
+        if report.is_live
+        else f"To publish it: recsys promote {quoted} {report.release}"
+    )
 
 
-def _price_findings(console: Console, report: PriceReport) -> None:
-    for split in report.splits.values():
-        owners = f" from {count(split.owners, 'owner')}" if report.owners else ""
-        console.print(f"\n{split.title}: {count(split.records, 'record')}{owners}", style="bold")
-        table = _bare_table("MAE", "RMSE", *(["% error", "Log error"] if split.methods["median"].log_error else []))
-        for name, each in split.methods.items():
-            digits = (
-                0 if split.methods["median"].mae.value >= 1_000 else 1 if split.methods["median"].mae.value >= 10 else 3
-            )
-            shown = zip((each.mae, each.rmse, each.percentage, each.log_error), (digits, digits, 1, 3), strict=True)
-            table.add_row(name, *(_estimate(figure, places) for figure, places in shown if figure))
-        console.print(table)
-        console.print(f"Coverage of the 80% interval: {_estimate(split.coverage)}")
-        console.print(split.verdict, style="green" if split.lift.is_above_zero else "yellow", soft_wrap=True)
-    if tenure := report.tenure:
-        console.print(
-            f"\nTenure: {count(tenure.records, 'record')}, of which {tenure.ended:,} have ended", style="bold"
+def _findings(console: Console, report: Report) -> None:
+    splits: list[Split | PriceSplit] = [each for name, each in report.splits.items() if not name.startswith("later_")]
+    console.print(f"\n{splits[0].title}", style="bold")
+    console.print(_price_table(splits[0]) if hasattr(splits[0], "records") else _rank_table(splits[0]))  # type: ignore[arg-type]
+    verdicts = [(f"{each.title}: {each.verdict}", each.lift.is_above_zero) for each in splits]
+    if report.task == "price" and (tenure := report.tenure):
+        figures = ", ".join(f"{name} {figure}" for name, figure in tenure.concordance.items() if figure)
+        verdicts.append(
+            (f"Tenure: {tenure.verdict} Concordance: {figures or 'no pairs to compare'}.", tenure.is_associated)
         )
-        table = _bare_table("Concordance")
-        for name, figure in tenure.concordance.items():
-            table.add_row(name, _estimate(figure) if figure else "no pairs to compare")
-        console.print(table)
-        console.print(tenure.verdict, style="green" if tenure.is_associated else "yellow", soft_wrap=True)
+    for verdict, is_good in verdicts:
+        console.print(verdict, style="green" if is_good else "yellow", soft_wrap=True)
 
 
-def _rank_findings(console: Console, report: RankReport) -> None:
-    for name, split in report.splits.items():
-        if name.startswith("later_"):
-            continue
-        console.print(f"\n{split.title}: {count(split.lists, 'list')} from {count(split.users, 'user')}", style="bold")
-        console.print(_table(split))
-        if split.published != "ranker":
-            console.print("* Published, as the best of the three on the lists before these.")
-        if split.candidate_recall:
-            console.print(f"Candidate recall: {_estimate(split.candidate_recall)}")
-        console.print(split.verdict, style="green" if split.lift.is_above_zero else "yellow", soft_wrap=True)
-        if name == "later" and (segments := [each for key, each in report.splits.items() if key.startswith("later_")]):
-            console.print(f"\nOf those, NDCG@{split.top} where there was no history", style="bold")
-            console.print(_segment_table(segments))
+def _price_table(split: PriceSplit) -> Table:
+    table = _bare_table("MAE", "RMSE", *(["% error", "Log error"] if split.methods["median"].log_error else []))
+    table.caption = f"{count(split.records, 'record')}. The 80% interval covers {split.coverage}."
+    for name, each in split.methods.items():
+        shown = zip(
+            (each.mae, each.rmse, each.percentage, each.log_error), (split.digits, split.digits, 1, 3), strict=True
+        )
+        table.add_row(name, *(f"{figure:{digits}}" for figure, digits in shown if figure))
+    return table
 
 
-def _estimate(estimate: Estimate, digits: int = 3) -> str:
-    margin = "" if estimate.margin is None else f" ±{estimate.margin:,.{digits}f}".replace("±0.", "±.")
-    return f"{estimate.value:,.{digits}f}{margin}"
+def _rank_table(split: Split) -> Table:
+    table = _bare_table(f"NDCG@{split.top}", f"Recall@{split.top}", "MRR", "Hit rate", "Coverage")
+    table.caption = f"{count(split.lists, 'list')}." + " * was published." * (split.published != "ranker")
+    for name, each in split.rows.items():
+        table.add_row(name, *map(format, (each.ndcg, each.recall, each.mrr, each.hit_rate, each.coverage)))
+    return table
 
 
 def _bare_table(*titles: str) -> Table:
     from rich.table import Table
 
-    return Table("", *titles, box=None, padding=(0, 2, 0, 0))
-
-
-def _rows(split: Split) -> dict[str, Figures]:
-    if split.published == "ranker":
-        return split.methods
-    labels = {split.published: f"{split.published} *"}
-    return {labels.get(name, name): figures for name, figures in split.methods.items() if name != "ranker"}
-
-
-def _segment_table(segments: list[Split]) -> Table:
-    titles = [f"{each.title.removeprefix('Later requests ')} ({each.lists:,})" for each in segments]
-    table = _bare_table(*titles)
-    for name in _rows(segments[0]):
-        table.add_row(name, *(_estimate(_rows(each)[name].ndcg) for each in segments))
-    return table
-
-
-def _table(split: Split) -> Table:
-    table = _bare_table(f"NDCG@{split.top}", f"Recall@{split.top}", "MRR", "Hit rate", "Coverage")
-    for name, each in _rows(split).items():
-        table.add_row(name, *map(_estimate, (each.ndcg, each.recall, each.mrr, each.hit_rate, each.coverage)))
-    return table
+    return Table("", *titles, box=None, padding=(0, 2, 0, 0), caption_justify="left")
 
 
 def releases(summaries: list[ReleaseSummary]) -> None:
     table = _bare_table("", "Built (UTC)", "Models", "As of", "Size", "Figure")
     for each in summaries:
-        figure = f"{each.headline.name} {_estimate(each.headline.figure)}" if each.headline else ""
+        figure = f"{each.headline.name} {each.headline.figure}" if each.headline else ""
         sizes = ", ".join(count(number, noun) for noun, number in each.sizes.items())
         table.add_row(
             each.release,
@@ -186,7 +174,7 @@ def experiment(report: ExperimentReport) -> None:
     table = _bare_table("Control", "Treatment")
     table.add_row("Users", f"{report.control_users:,}", f"{report.treatment_users:,}")
     for lift in report.lifts:
-        table.add_row(lift.measure, _estimate(lift.control), _estimate(lift.treatment))
+        table.add_row(lift.measure, format(lift.control), format(lift.treatment))
     console.print(table)
     for line in [lift.verdict for lift in report.lifts] or ["There are no exposures on both sides yet."]:
         console.print(line, soft_wrap=True)

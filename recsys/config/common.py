@@ -1,5 +1,6 @@
 """The options that both tasks have."""
 
+import os
 import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -15,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from recsys.errors import suggest
+from recsys.errors import InputError, suggest
 
 Kind = Literal["category", "set", "number", "text"]
 Name = Annotated[str, StringConstraints(min_length=1)]
@@ -63,15 +64,31 @@ class Section(BaseModel):
         return {key: value for key, value in given.items() if value is not None}
 
 
+def expanded(text: str, key: str) -> str:
+    """With each ${VARIABLE} taken from the environment."""
+    try:
+        return re.sub(r"\$\{(\w+)\}", lambda found: os.environ[found[1]], text)
+    except KeyError as missing:
+        raise InputError(f"{key} needs the environment variable {missing.args[0]}, which is not set.") from None
+
+
 class Source(Section):
-    """A file and how to read it, or, from Python, a DataFrame."""
+    """Files, a database's table or query or, from Python, a DataFrame; and how its values are written."""
 
     path: Name = "DataFrame"
     frame: Any = Field(default=None, exclude=True, repr=False)
+    url: Name | None = Field(default=None, repr=False)
+    table: Name | None = None
+    query: Name | None = None
+    sheet: Name | None = None
     encoding: str = "utf-8"
     date_order: Literal["dmy", "mdy"] | None = None
     decimal: Literal[".", ","] | None = None
     missing: Names = []
+
+    @property
+    def label(self) -> str:
+        return self.path if self.url is None else f"the table {self.table}" if self.table else "the query"
 
     @model_validator(mode="before")
     @classmethod
@@ -80,9 +97,22 @@ class Source(Section):
             return {"path": str(given)}
         if hasattr(given, "columns"):
             return {"frame": given}
-        if isinstance(given, dict) and not {"path", "frame"} & given.keys():
-            raise ValueError('"path" is required')
+        if isinstance(given, dict) and not {"path", "frame", "url"} & given.keys():
+            raise ValueError('"path" or "url" is required')
         return given
+
+    @model_validator(mode="after")
+    def _check_place(self) -> Self:
+        if "://" in self.path:
+            raise ValueError("a path is a local file. For a database, write {url: ..., table: ...}")
+        if bool(self.table) + bool(self.query) != bool(self.url) or (self.url and self.path != "DataFrame"):
+            raise ValueError('give "path" alone, or "url" with one of "table" and "query"')
+        return self
+
+    @field_serializer("url", "query")
+    def _withheld(self, text: str | None) -> str | None:
+        """A release needs neither, and either may hold a secret."""
+        return text and "(withheld)"
 
 
 class Column(Section):

@@ -15,6 +15,10 @@ class Estimate(BaseModel, frozen=True):
     value: float
     margin: float | None
 
+    def __format__(self, digits: str) -> str:
+        margin = "" if self.margin is None else f" ±{self.margin:,.{digits or 3}f}".replace("±0.", "±.")
+        return f"{self.value:,.{digits or 3}f}{margin}"
+
     @property
     def is_above_zero(self) -> bool:
         return self.margin is not None and self.value > self.margin

@@ -30,7 +30,7 @@ class PriceFigures(BaseModel, frozen=True):
             mae=mean(errors, owner),
             rmse=Estimate(value=root, margin=squared.margin and squared.margin / (2 * root)),
             percentage=mean(100 * errors / actual, owner) if log else None,
-            log_error=mean(_errors(predicted, actual, log), owner) if log else None,
+            log_error=mean(errors_of(predicted, actual, log), owner) if log else None,
         )
 
     @property
@@ -38,7 +38,7 @@ class PriceFigures(BaseModel, frozen=True):
         return (self.log_error or self.mae).value
 
 
-def _errors(predicted: Floats, actual: Floats, log: bool) -> Floats:
+def errors_of(predicted: Floats, actual: Floats, log: bool) -> Floats:
     return np.abs(np.log(predicted / actual) if log else predicted - actual)
 
 
@@ -57,7 +57,7 @@ class PriceSplit(BaseModel, frozen=True):
     def judge(
         cls, title: str, predicted: Mapping[str, Floats], actual: Floats, is_covered: Mask, owner: Ints, log: bool
     ) -> "PriceSplit":
-        errors = {name: _errors(each, actual, log) for name, each in predicted.items()}
+        errors = {name: errors_of(each, actual, log) for name, each in predicted.items()}
         best = min(reversed(BASELINES), key=lambda name: errors[name].mean())
         return cls(
             title=title,
@@ -68,6 +68,12 @@ class PriceSplit(BaseModel, frozen=True):
             best_baseline=best,
             lift=mean((errors[best] - errors[MODEL]) / (errors[best].mean() or 1), owner),
         )
+
+    @property
+    def digits(self) -> int:
+        """How many decimals an amount is worth."""
+        error = self.methods["median"].mae.value
+        return 0 if error >= 1_000 else 1 if error >= 10 else 3
 
     @property
     def verdict(self) -> str:

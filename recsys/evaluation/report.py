@@ -1,15 +1,21 @@
 """What a run found."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, TypeAdapter
+import pyarrow as pa
+from pydantic import BaseModel, Field, TypeAdapter, computed_field
 
 from recsys.arrays import Ints
+from recsys.evaluation.details import Details
+from recsys.evaluation.drift import shifts
 from recsys.evaluation.metrics import Estimate, Figures, Ranking, mean
 from recsys.evaluation.prices import PriceSplit, TenureFindings
+from recsys.store.releases import Release
+from recsys.tables.intake import Account
 
 MODEL = "ranker"
 BASELINES = ("retrieval alone", "recent popularity", "popularity")
@@ -55,6 +61,13 @@ class Split(BaseModel, frozen=True):
         )
 
     @property
+    def rows(self) -> dict[str, Figures]:
+        """For a table, with a star on what was published."""
+        if self.published == MODEL:
+            return self.methods
+        return {name + " *" * (name == self.published): each for name, each in self.methods.items() if name != MODEL}
+
+    @property
     def verdict(self) -> str:
         difference = f"NDCG@{self.top} {self.lift.value:+.3f}"
         if self.lift.margin is not None:
@@ -80,14 +93,33 @@ class Headline(BaseModel, frozen=True):
 
 
 class _Report(BaseModel, frozen=True):
-    """`headline` is from the run that trained the models. `held_back` says why the release did not go live."""
+    """Figures are from the run that trained the models. `held_back` says why the release did not go live."""
 
     release: str
+    trained_in: str
     cutoff: str
     is_live: bool = False
     held_back: str | None = None
-    headline: Headline | None = None
+    page: str | None = None  # the path of the HTML report
+    sources: list[Account]
     notes: list[str] = []
+    details: Details = Field(default=Details(), repr=False)
+
+    def with_details(self, **details: Any) -> Self:
+        return self.model_copy(update={"details": self.details.model_copy(update=details)})
+
+    def with_drift_since(self, live: "Report") -> Self:
+        drift = shifts(live.details.mixes, self.details.mixes)
+        notes = [
+            f'"{each.name}" has drifted since {live.release}: its {each.what} went from {each.before} to {each.now}.'
+            for each in drift
+            if each.is_large
+        ]
+        return self.model_copy(update={"notes": self.notes + notes}).with_details(drift=drift, drift_since=live.release)
+
+    def with_figures_of(self, trained: "Report") -> Self:
+        figures = {name: getattr(trained, name) for name in ("trained_in", "splits", "tenure") if hasattr(self, name)}
+        return self.model_copy(update=figures).with_details(evidence=trained.details.evidence)
 
 
 class RankReport(_Report, frozen=True):
@@ -103,7 +135,9 @@ class RankReport(_Report, frozen=True):
     def sizes(self) -> dict[str, int]:
         return {"request": self.requests, "interaction": self.interactions, "item": self.items}
 
-    def own_headline(self) -> Headline | None:
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def headline(self) -> Headline | None:
         if (later := self.splits.get("later")) is None:
             return None
         return Headline(name=f"NDCG@{later.top}", figure=later.methods[MODEL].ndcg, is_error=False)
@@ -115,6 +149,8 @@ class PriceReport(_Report, frozen=True):
     task: Literal["price"] = "price"
     records: int
     owners: int
+    values_read: int  # with any absurd ones, so that these two can be checked against the source
+    value_sum: float
     splits: dict[str, PriceSplit] = {}
     tenure: TenureFindings | None = None
 
@@ -122,7 +158,9 @@ class PriceReport(_Report, frozen=True):
     def sizes(self) -> dict[str, int]:
         return {"record": self.records, "owner": self.owners}
 
-    def own_headline(self) -> Headline | None:
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def headline(self) -> Headline | None:
         if (split := next(iter(self.splits.values()), None)) is None:
             return None
         figures = split.methods["tailored"]
@@ -132,6 +170,15 @@ class PriceReport(_Report, frozen=True):
 
 
 Report = RankReport | PriceReport
+
+
+@dataclass(frozen=True)
+class Built:
+    """What a task hands to the pipeline. `latest` are its last requests or records, typed."""
+
+    release: Release
+    report: Report
+    latest: pa.Table
 
 
 def read_report(folder: Path) -> Report:

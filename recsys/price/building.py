@@ -9,14 +9,16 @@ import numpy as np
 from recsys.arrays import Mask, floats, times
 from recsys.config import PriceConfig
 from recsys.errors import InputError
-from recsys.evaluation.prices import PriceSplit, TenureFindings
-from recsys.evaluation.report import PriceReport
+from recsys.evaluation.details import Details
+from recsys.evaluation.drift import Mix, latest
+from recsys.evaluation.prices import TenureFindings
+from recsys.evaluation.report import Built, PriceReport
 from recsys.features.catalogue import write_item_ids
 from recsys.features.keys import Vocabulary
 from recsys.features.measures import Decay, PriceMeasures
 from recsys.features.totals import write_totals
 from recsys.price import cautions
-from recsys.price.judging import MIN_TO_LEARN_FROM, Trial
+from recsys.price.judging import MIN_TO_LEARN_FROM, Judged, Trial
 from recsys.price.layers import Layers
 from recsys.price.ledger import past_of, soundness
 from recsys.price.market import levels_of
@@ -35,9 +37,7 @@ from recsys.tables.records import Records, read_records
 _NO_DECAY = Decay(short=10**15, long=10**15, origin=0)
 
 
-def train(
-    project: Project[PriceConfig], as_of: int | None, workdir: Workdir, folder: Path
-) -> tuple[Release, PriceReport]:
+def train(project: Project[PriceConfig], as_of: int | None, workdir: Workdir, folder: Path) -> Built:
     config, read = project.config, _read(project, as_of)
     if len(read.table) < MIN_TO_LEARN_FROM:
         problem = f"It takes {MIN_TO_LEARN_FROM} records to learn from, and the source has {len(read.table)}."
@@ -45,7 +45,8 @@ def train(
     manifest = manifest_for(read, config, folder)
     measures = PriceMeasures(manifest.decay)
     with stage("Training and judging on later records and unseen owners"):
-        splits = _judge(read, config, measures, workdir, folder / "trial")
+        judged = _judge(read, config, measures, workdir, folder / "trial")
+        splits = {name: each.split for name, each in judged.items()}
     with stage("Refitting on all data"):
         fit = fit_layers(
             read.table, read.cutoff, config, manifest.vocabulary, measures, workdir, folder, for_any_time=True
@@ -57,14 +58,13 @@ def train(
     if config.tenure and tenure is None:
         notes.append(f"No tenure model was trained, since fewer than {MIN_ENDED} have left.")
     report = _report(folder, read, fit.is_sound, config)
-    return Release(folder, manifest), report.model_copy(
-        update={"splits": splits, "tenure": tenure, "notes": report.notes + notes}
-    )
+    report = report.model_copy(update={"splits": splits, "tenure": tenure, "notes": report.notes + notes})
+    if judged:
+        report = report.with_details(evidence=next(iter(judged.values())).evidence())
+    return Built(Release(folder, manifest), report, latest(read.table.filter(fit.is_sound)))
 
 
-def refresh(
-    project: Project[PriceConfig], as_of: int | None, live: Release, folder: Path
-) -> tuple[Release, PriceReport]:
+def refresh(project: Project[PriceConfig], as_of: int | None, live: Release, folder: Path) -> Built:
     """The market stays as it is. Owners' totals take in the new records, as residuals against it."""
     config, read = project.config, _read(project, as_of)
     read = replace(read, cutoff=max(read.cutoff, live.manifest.trained_until))  # rows may have been lost
@@ -82,7 +82,7 @@ def refresh(
     if (folder / "models" / "towers.safetensors").exists() and len(past.item_ids):
         with stage("Computing vectors"):
             refresh_peers(past, config, release.manifest.vocabulary, live, folder)
-    return release, _report(folder, read, is_sound, config)
+    return Built(release, _report(folder, read, is_sound, config), latest(read.table.filter(is_sound)))
 
 
 def history_of(release: Release, config: PriceConfig, folder: Path) -> Past:
@@ -104,12 +104,12 @@ def _read(project: Project[PriceConfig], as_of: int | None) -> Records:
 
 def _judge(
     read: Records, config: PriceConfig, measures: PriceMeasures, workdir: Workdir, folder: Path
-) -> dict[str, PriceSplit]:
+) -> dict[str, Judged]:
     if (trial := Trial.run(read, config, measures, workdir, folder)) is None:
         return {}
-    splits = {name: split for name in trial.held_out if (split := trial.split(name))}
+    judged = {name: each for name in trial.held_out if len((each := trial.judged(name)).actual)}
     shutil.rmtree(folder)
-    return splits
+    return judged
 
 
 def _train_tenure(fit: Fit, folder: Path) -> TenureFindings | None:
@@ -133,8 +133,15 @@ def _against_the_market(release: Release, read: Records) -> tuple[Past, Mask, fl
 
 
 def _report(folder: Path, read: Records, is_sound: Mask, config: PriceConfig) -> PriceReport:
+    recent = latest(read.table)
+    mixes = [Mix.of(each.name, recent[each.column], each.kind) for each in Schema.of(config).given]
     return PriceReport(
         release=folder.name,
+        trained_in=folder.name,
+        sources=read.accounts,
+        values_read=len(read.table),
+        value_sum=floats(read.table["value"]).sum(),
+        details=Details(mixes=[Mix.of(config.records.value, recent["value"], "number"), *mixes]),
         cutoff=show_time(read.cutoff, config),
         records=int(is_sound.sum()),
         owners=len(read.table["owner"].filter(is_sound).unique().drop_null()),

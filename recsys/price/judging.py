@@ -1,14 +1,17 @@
 """Judges a fit on later records and on owners that it never saw, beside the baselines."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from recsys.arrays import Floats, Ints, times
+from recsys.arrays import Floats, Ints, Mask, times
 from recsys.config import PriceConfig
-from recsys.evaluation.prices import PriceSplit
+from recsys.evaluation.details import Evidence, Slice, breakdowns
+from recsys.evaluation.metrics import mean
+from recsys.evaluation.prices import MODEL, PriceSplit, errors_of
 from recsys.features.keys import Vocabulary
 from recsys.features.measures import PriceMeasures
 from recsys.price.layers import Quotes
@@ -22,6 +25,7 @@ from recsys.store.workdir import Workdir
 from recsys.tables.records import Records
 
 MIN_TO_LEARN_FROM = 10
+_MOST_POINTS = 600
 
 
 @dataclass(frozen=True)
@@ -76,25 +80,57 @@ class Trial:
             "median": np.full(len(rows), median),
         }, quotes
 
-    def split(self, name: str) -> PriceSplit | None:
+    def judged(self, name: str) -> "Judged":
         """Absurd values are left out, as they are of everything else."""
         config, rows = self.fit.ledger.config, self.held_out[name]
         records = self.records.take(rows)
         (levels, quotes), actual = self.levels(rows), levels_of(records, config)
-        if not (kept := soundness(records, actual - quotes.blind, self.fit.layers.absurd_beyond)).any():
-            return None
+        kept = soundness(records, actual - quotes.blind, self.fit.layers.absurd_beyond)
         titles = {
             "later": "Later records" if config.records.time else "Held-out records",
             "new_owners": "Unseen owners" if self.fit.layers.market.fold_of else "Unseen records",
         }
-        return PriceSplit.judge(
+        return Judged(
             titles[name],
+            records.filter(kept),
             {method: to_value(each[kept], config) for method, each in levels.items()},
             to_value(actual[kept], config),
             (np.abs(actual - quotes.tailored) <= quotes.half_width)[kept],
             self.group[rows[kept]],
-            config.log,
+            config,
         )
+
+
+@dataclass(frozen=True)
+class Judged:
+    """Held-out records, with what each method made of them."""
+
+    title: str
+    records: pa.Table
+    predicted: dict[str, Floats]
+    actual: Floats
+    is_covered: Mask
+    owner: Ints
+    config: PriceConfig
+
+    @cached_property
+    def split(self) -> PriceSplit:
+        return PriceSplit.judge(self.title, self.predicted, self.actual, self.is_covered, self.owner, self.config.log)
+
+    def evidence(self) -> Evidence:
+        shown = slice(None, None, len(self.actual) // _MOST_POINTS + 1)
+        points = zip(
+            *(each[shown].tolist() for each in (self.actual, self.predicted[MODEL], self.is_covered)), strict=True
+        )
+        return Evidence(breakdowns=breakdowns(self.records, self.config, self._slice), points=list(points))
+
+    def _slice(self, label: str, rows: Mask) -> Slice:
+        ours, theirs = (
+            mean(errors_of(self.predicted[name], self.actual, self.config.log)[rows], self.owner[rows])
+            for name in (MODEL, self.split.best_baseline)
+        )
+        coverage = mean(self.is_covered[rows] * 1.0, self.owner[rows])
+        return Slice(label=label, rows=rows.sum(), model=ours, baseline=theirs, coverage=coverage)
 
 
 def _fit_single(fit: Fit) -> Regressor:

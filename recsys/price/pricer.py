@@ -12,8 +12,10 @@ import pyarrow as pa
 from recsys.arrays import Floats, Index, Ints, floats, slices, times, whole
 from recsys.config import Config, PriceConfig
 from recsys.errors import InputError
+from recsys.evaluation.details import Exhibits
 from recsys.features.catalogue import read_item_ids
 from recsys.price.encoding import Tokenised
+from recsys.price.exhibits import exhibits
 from recsys.price.layers import Layers
 from recsys.price.ledger import Ledger
 from recsys.price.market import to_level, to_value
@@ -25,8 +27,8 @@ from recsys.store.repository import stored_vectors
 from recsys.store.vectors import PEER_FEATURES
 from recsys.store.workdir import Workdir
 from recsys.tables import columns as source_columns
-from recsys.tables.files import Rows, fold
 from recsys.tables.new import TableLike, as_list, read_numbers
+from recsys.tables.raw import Rows, fold
 from recsys.tables.records import as_owners, read_new_records
 from recsys.tables.sheet import Sheet
 
@@ -80,9 +82,9 @@ class Pricer(Loaded[PriceConfig]):
         frame = pd.DataFrame([dict(record)] if isinstance(record, Mapping | pd.Series) else record)
         return self._beside(frame, offers, is_quiet=True)
 
-    def stream(self, path: TableLike, offers: Offers = (), encoding: str = "utf-8") -> Iterator[pa.Table]:
+    def stream(self, path: TableLike, offers: Offers = ()) -> Iterator[pa.Table]:
         """What `score` gives for a file, as one Arrow table after another."""
-        sheet, records, amounts = self._read(path, offers, encoding, is_quiet=False)
+        sheet, records, amounts = self._read(path, offers, is_quiet=False)
         for run in list(slices(len(records), _RECORDS_AT_ONCE)) or [slice(0, 0)]:
             rows = sheet.table[run].rename_columns(_distinct(sheet.table.column_names))
             for name, column in self._columns(
@@ -97,6 +99,9 @@ class Pricer(Loaded[PriceConfig]):
 
     def warm_up(self) -> None:
         self.quote_one(dict.fromkeys(source_columns.needed(self.config.records.context, "records.context")))
+
+    def _exhibits(self, records: pa.Table) -> Exhibits:
+        return exhibits(self._columns, records, self.config, self.has_tenure)
 
     def _codes(self, ids: pa.Array) -> Ints:
         return self._ledger.owners.codes(as_owners(ids))
@@ -146,18 +151,16 @@ class Pricer(Loaded[PriceConfig]):
         return columns
 
     def _beside(self, frame: pd.DataFrame, offers: Offers, is_quiet: bool) -> pd.DataFrame:
-        sheet, records, amounts = self._read(frame, offers, "utf-8", is_quiet)
+        sheet, records, amounts = self._read(frame, offers, is_quiet)
         columns = {_unused(name, sheet.header): column for name, column in self._columns(records, amounts).items()}
         return pd.concat([frame, pd.DataFrame(columns, frame.index)], axis=1)
 
-    def _read(
-        self, given: TableLike, offers: Offers, encoding: str, is_quiet: bool
-    ) -> tuple[Sheet, pa.Table, dict[str, Floats]]:
+    def _read(self, given: TableLike, offers: Offers, is_quiet: bool) -> tuple[Sheet, pa.Table, dict[str, Floats]]:
         offers = [each for each in as_list(offers) if each is not None]
         self._check_offers(len(offers))
         columns = [each for each in offers if isinstance(each, str)]
         sheet, records = read_new_records(
-            given, self.config, self._release.manifest.habits, self.present, encoding, is_quiet, columns
+            given, self.config, self._release.manifest.habits, self.present, is_quiet, columns
         )
         amounts = {}
         for offer in offers:

@@ -64,9 +64,10 @@ def fit_layers(
         market = Market.fit(records, group, division.fold, config)
     (blind,) = market.predict(records, division.fold)
     residual, unit = levels_of(records, config) - blind, market.shared.unit
-    is_sound = soundness(records, residual, limit := absurd_beyond(residual, unit, config))
+    limit, stored = absurd_beyond(residual, unit, config), _as_served(market, records, division.fold, blind, config)
+    is_sound = soundness(records, stored, limit)
 
-    past, moments = past_of(records, residual, is_sound, cutoff, config), snapshots(records, config.layers.snapshots)
+    past, moments = past_of(records, stored, is_sound, cutoff, config), snapshots(records, config.layers.snapshots)
     write_totals(past, schema, vocabulary, measures, folder, () if for_any_time else moments.tolist())
     with part(0.5, 0.5):
         has_vectors = write_peers(past, np.r_[moments, cutoff], config, vocabulary, folder)
@@ -88,3 +89,10 @@ def fit_layers(
         is_repeat = lessons.evidence.is_repeat
     layers = Layers(market, tailor, Intervals.calibrate(residual[is_sound], errors, is_repeat), limit)
     return Fit(layers, ledger, reader, records, group, blind, as_of, is_sound)
+
+
+def _as_served(market: Market, records: pa.Table, fold: Ints, blind: Floats, config: PriceConfig) -> Floats:
+    """The residuals as `materialize` will find them, to which a record with no owner has no fold."""
+    level, served = blind.copy(), market.folds(records)
+    (level[served != fold],) = market.predict(records.filter(served != fold), served[served != fold])
+    return levels_of(records, config) - level

@@ -9,7 +9,9 @@ from recsys.collaborative.archive import Archive
 from recsys.collaborative.vintages import fit_times, open_lexicon, write_vintages
 from recsys.config import RankConfig
 from recsys.errors import InputError
-from recsys.evaluation.report import RankReport
+from recsys.evaluation.details import Details
+from recsys.evaluation.drift import Mix, latest
+from recsys.evaluation.report import Built, RankReport
 from recsys.features.catalogue import Catalogue
 from recsys.features.keys import Vocabulary
 from recsys.features.measures import Decay
@@ -25,9 +27,7 @@ from recsys.tables.history import History, read_history
 from recsys.tables.new import show_time
 
 
-def train(
-    project: Project[RankConfig], as_of: int | None, workdir: Workdir, folder: Path
-) -> tuple[Release, RankReport]:
+def train(project: Project[RankConfig], as_of: int | None, workdir: Workdir, folder: Path) -> Built:
     config = project.config
     with stage("Reading the sources"):
         history = read_history(config, project.folder, as_of)
@@ -38,10 +38,10 @@ def train(
     vocabulary = Vocabulary.fit(timeline.schema.given, earlier, config.features)
     decay = Decay.fit(times(earlier["time"]), history.cutoff, config.features)
     release = _with_totals(Release(folder, Manifest.of(folder, config, history, vocabulary, decay)), history)
-    return release, _finish(release, history, *training.train(timeline, workdir, release))
+    return _finish(release, history, *training.train(timeline, workdir, release))
 
 
-def refresh(project: Project[RankConfig], as_of: int | None, live: Release, folder: Path) -> tuple[Release, RankReport]:
+def refresh(project: Project[RankConfig], as_of: int | None, live: Release, folder: Path) -> Built:
     """The live towers see today's profiles and each user's latest items."""
     with stage("Reading the sources"):
         history = read_history(project.config, project.folder, as_of)
@@ -52,7 +52,7 @@ def refresh(project: Project[RankConfig], as_of: int | None, live: Release, fold
             shutil.copytree(live.folder / "models" / "towers", folder / "models" / "towers")
             archive = Archive(project.config, history, open_lexicon(release), release.manifest.decay.long)
             write_vintages(archive, folder, history.cutoff)
-    return release, _finish(release, history, Models.open(live.folder), training.Findings())
+    return _finish(release, history, Models.open(live.folder), training.Findings())
 
 
 def history_of(release: Release, config: RankConfig, folder: Path) -> History:
@@ -66,19 +66,32 @@ def _with_totals(release: Release, history: History) -> Release:
     return release
 
 
-def _finish(release: Release, history: History, models: Models, findings: training.Findings) -> RankReport:
+def _finish(release: Release, history: History, models: Models, findings: training.Findings) -> Built:
     catalogue = Catalogue(history.item_ids, history.profiles)
     models.save(release.folder)
     catalogue.save(release.folder)
-    return RankReport(
+    report = RankReport(
         release=release.name,
+        trained_in=release.name,
+        sources=history.accounts,
         cutoff=show_time(history.cutoff, release.manifest.config),
         requests=len(history.requests),
         interactions=len(history.interactions),
         items=len(catalogue.listed),
         splits=findings.splits,
         notes=history.notes + findings.notes,
+        details=Details(evidence=findings.evidence, mixes=_mixes(release, history)),
     )
+    return Built(release, report, latest(history.requests))
+
+
+def _mixes(release: Release, history: History) -> list[Mix]:
+    requests, interactions = latest(history.requests), latest(history.interactions)
+    feedback = zip(release.manifest.config.interactions.feedback, release.schema.feedback, strict=True)
+    return [
+        *(Mix.of(each.name, requests[each.column], each.kind) for each in release.schema.given),
+        *(Mix.of(name, interactions[f"{slug}_value"], "number") for name, slug in feedback),
+    ]
 
 
 def _no_success(config: RankConfig) -> str:

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from recsys.arrays import Floats, Ints, Mask, best_in_lists, slices
-from recsys.evaluation.metrics import Ranking
+from recsys.evaluation.details import Breakdown, Slice, breakdowns
+from recsys.evaluation.metrics import Ranking, mean
 from recsys.evaluation.report import MODEL, Split
 from recsys.features.keys import Pairs
 from recsys.learning.boosting import BoostedRanker
@@ -47,14 +49,7 @@ class Tally:
         """Judges the lists that have one of the `counted` winners, by those winners alone."""
         if not self._requests or not len(winners := self.winners if counted is None else self.winners[counted]):
             return None
-        lists = np.unique(winners.request)
-
-        def ranking(name: str) -> Ranking:
-            pairs = Pairs.joined(self._parts[name])
-            pairs = pairs[np.isin(pairs.request, lists)]
-            owners = [np.searchsorted(lists, each.request) for each in (pairs, winners)]
-            return Ranking(owners[0], pairs.item, owners[1], winners.item, len(lists))
-
+        lists, ranking = np.unique(winners.request), partial(self._ranking, winners)
         names = [name for name in self._parts if name != "winners" and not name.endswith("candidates")]
         candidates = ranking(name) if (name := f"{published} candidates") in self._parts else None
         matcher, user = self.maker.matcher, self.maker.timeline.user[self.requests[lists]]
@@ -62,6 +57,22 @@ class Tally:
         return Split.judge(
             title, rankings, published, candidates, user, matcher.config.evaluation.top, len(matcher.catalogue.listed)
         )
+
+    def breakdowns(self, model: str, baseline: str) -> list[Breakdown]:
+        timeline, requests = self.maker.timeline, self.requests[np.unique(self.winners.request)]
+        ndcg = [self._ranking(self.winners, name).ndcg(timeline.config.evaluation.top) for name in (model, baseline)]
+
+        def judge(label: str, lists: Mask) -> Slice:
+            ours, theirs = (mean(each[lists], timeline.user[requests[lists]]) for each in ndcg)
+            return Slice(label=label, rows=lists.sum(), model=ours, baseline=theirs)
+
+        return breakdowns(timeline.history.requests.take(requests), timeline.config, judge)
+
+    def _ranking(self, winners: Pairs, name: str) -> Ranking:
+        lists, pairs = np.unique(winners.request), Pairs.joined(self._parts[name])
+        pairs = pairs[np.isin(pairs.request, lists)]
+        owners = [np.searchsorted(lists, each.request) for each in (pairs, winners)]
+        return Ranking(owners[0], pairs.item, owners[1], winners.item, len(lists))
 
 
 def judge(

@@ -13,7 +13,7 @@ from recsys.features.keys import CROSS_SEPARATOR, Pairs
 from recsys.features.measures import AGE, Measures
 from recsys.rank.matcher import Asked, Scores
 from recsys.schema import OVERALL, Attribute, Context
-from recsys.tables.files import fold
+from recsys.tables.raw import fold
 
 MOST = 3
 
@@ -89,15 +89,15 @@ def _noun(config: RankConfig) -> str:
 
 def _stated(attributes: tuple[Attribute, ...], slug: str, row: dict[str, object]) -> str | None:
     attribute = next(each for each in attributes if each.slug == slug)
-    if not (value := row.get(attribute.column)) and value != 0:
-        return None
-    shown = (
-        ", ".join(value) if isinstance(value, list) else f"{value:,.10g}" if isinstance(value, float) else str(value)
-    )
-    return f"{attribute.name}: {shown if len(shown) <= 80 else shown[:77] + '...'}"
+    return f"{attribute.name}: {shown}" if (shown := in_brief(row.get(attribute.column))) else None
 
 
-def _topic(column: str, measures: Measures) -> tuple[str, str] | None:
+def in_brief(value: object) -> str:
+    shown = ", ".join(value) if isinstance(value, list) else f"{value:,.10g}" if isinstance(value, float) else value
+    return "" if shown is None else str(shown) if len(str(shown)) <= 80 else f"{str(shown)[:77]}..."
+
+
+def topic_of(column: str, measures: Measures) -> tuple[str, str] | None:
     """Columns that would be worded alike share a topic. The request's own say nothing of the item."""
     subject, detail, *_ = column.split(".")
     subject = subject.removeprefix("_")
@@ -109,7 +109,7 @@ def _topic(column: str, measures: Measures) -> tuple[str, str] | None:
     return subject, detail * (detail in measures.means)
 
 
-def _contributions(scores: Scores, rows: Ints) -> tuple[list[str], Floats]:
+def contributions_of(scores: Scores, rows: Ints) -> tuple[list[str], Floats]:
     """Shape (rows, columns). With no model, the columns that the score is made of."""
     if scores.matrix is None:
         return ["_towers.similarity"], np.ones((len(rows), 1))
@@ -124,10 +124,10 @@ def explain(
     asked: Asked, measures: Measures, pairs: Pairs, scores: Scores, rows: Ints, applications: pa.Table | None
 ) -> list[list[str]]:
     """For these rows of one request's pairs, the facts that add most to the score."""
-    names, contributions = _contributions(scores, rows)
+    names, contributions = contributions_of(scores, rows)
     weights: dict[tuple[str, str], Floats] = defaultdict(lambda: np.zeros(len(rows)))
     for name, column in zip(names, contributions.T, strict=True):
-        if topic := _topic(name, measures):
+        if topic := topic_of(name, measures):
             weights[topic] += column
 
     batch, shown = asked.batch, pairs[rows]

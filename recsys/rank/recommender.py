@@ -12,19 +12,21 @@ from recsys.arrays import Floats, Ints, places, slices, times
 from recsys.collaborative.vintages import Vintages, open_lexicon
 from recsys.config import Config, RankConfig
 from recsys.errors import InputError, count
+from recsys.evaluation.details import Exhibits
 from recsys.features.catalogue import Catalogue
 from recsys.progress import log
+from recsys.rank.exhibits import SHOWN, exhibits
 from recsys.rank.matcher import Asked, Matcher
 from recsys.rank.models import Models
-from recsys.rank.scorer import Scorer
+from recsys.rank.scorer import Scored, Scorer
 from recsys.schema import slugs
 from recsys.store.loaded import Loaded
 from recsys.store.releases import Release
 from recsys.store.repository import stored_vectors
 from recsys.store.workdir import Workdir
 from recsys.tables.columns import request_sources
-from recsys.tables.files import Rows
 from recsys.tables.new import NewRequests, Supplied, TableLike, as_list, read_candidates, read_ids, read_requests
+from recsys.tables.raw import Rows
 
 MAX_TOP = 10_000
 _NO_IDS = pa.array([], pa.string())
@@ -104,32 +106,38 @@ class Recommender(Loaded[RankConfig]):
                 self._ids(scorer, item), scores, reasons, _fallback(scored.asked) if len(item) else "no_items"
             )
 
-    def stream(
-        self, requests: TableLike, top: int = 10, candidates: TableLike | None = None, encoding: str = "utf-8"
-    ) -> Iterator[pa.Table]:
+    def stream(self, requests: TableLike, top: int = 10, candidates: TableLike | None = None) -> Iterator[pa.Table]:
         """What `score` gives, as one Arrow table after another, in the order of the requests."""
-        new = self._read(requests, encoding=encoding)
-        supplied = None if candidates is None else self._read_candidates(candidates, new, encoding)
+        new = self._read(requests)
+        supplied = None if candidates is None else self._read_candidates(candidates, new)
         return self._chunks(new, self._scorer(top, supplied, _NO_IDS))
 
     def warm_up(self) -> None:
         self.shortlist(dict.fromkeys(request_sources(self.config, "requests")))
 
+    def _exhibits(self, requests: pa.Table) -> Exhibits:
+        scorer = self._scorer(SHOWN, None, _NO_IDS)
+
+        def score(some: pa.Table) -> Scored:
+            return scorer.score(some, np.arange(len(some)), np.full(len(some), self.manifest.cutoff), self._online)
+
+        return exhibits(scorer, score, requests)
+
     def _codes(self, ids: pa.Array) -> Ints:
         return self._matcher.catalogue.codes(ids)
 
-    def _read(self, requests: TableLike, needs_id: bool = True, encoding: str = "utf-8") -> NewRequests:
-        return read_requests(requests, self.config, self.manifest.habits, self.present, encoding, needs_id)
+    def _read(self, requests: TableLike, needs_id: bool = True) -> NewRequests:
+        return read_requests(requests, self.config, self.manifest.habits, self.present, needs_id)
 
-    def _read_candidates(self, candidates: TableLike, new: NewRequests | None, encoding: str = "utf-8") -> Supplied:
-        return read_candidates(candidates, self.config, self.manifest.habits, new, encoding)
+    def _read_candidates(self, candidates: TableLike, new: NewRequests | None) -> Supplied:
+        return read_candidates(candidates, self.config, self.manifest.habits, new)
 
     def _as_table(self, candidates: Any) -> TableLike:
         item = self.config.interactions.item
         if isinstance(candidates, pd.DataFrame):
             return candidates if item in candidates else candidates.rename(columns={"id": item})
-        rows = [each if isinstance(each, Mapping) else {"id": each} for each in as_list(candidates)]
-        return Rows("candidates", [{**row, item: row.get(item, row.get("id"))} for row in rows], [item])
+        rows = [dict(each) if isinstance(each, Mapping) else {"id": each} for each in as_list(candidates)]
+        return Rows("candidates", [{item: row.pop("id", None)} | row for row in rows], [item])
 
     def _as_of(self, new: NewRequests) -> Ints:
         return np.minimum(times(new.table["time"]), self.manifest.cutoff)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from recsys.arrays import lottery, times
+from recsys.evaluation.details import Evidence
 from recsys.evaluation.report import MODEL, Split
 from recsys.features.attributes import AttributeEncoding
 from recsys.features.catalogue import Catalogue
@@ -34,6 +35,7 @@ TREES_UNCHECKED = 50  # where too few lists are left to choose the number by
 class Findings:
     splits: dict[str, Split] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    evidence: Evidence = field(default_factory=Evidence)
 
     def add(self, name: str, split: Split | None) -> None:
         if split:
@@ -157,7 +159,8 @@ def _refit(timeline: Timeline, lists: Sequence[Lists], like: Ranker) -> Ranker:
 def _add_later(findings: Findings, tally: Tally, published: str) -> None:
     """The time split, and its two cold starts."""
     findings.add("later", tally.split("Later requests", published))
-    if "later" in findings.splits:
+    if later := findings.splits.get("later"):
+        findings.evidence = Evidence(breakdowns=tally.breakdowns(published, later.best_baseline))
         timeline, winners = tally.maker.timeline, tally.winners
         rows = timeline.history.interactions
         earlier = rows.select(["request", "item"]).filter(times(rows["time"]) < timeline.test_start)

@@ -1,14 +1,13 @@
 """Where the online store is. Credentials stay in memory: nothing here writes them to a file or a message."""
 
 import json
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from string import Template
 from typing import TYPE_CHECKING, Any
 
+from recsys.config.common import expanded
 from recsys.errors import InputError, StoreError
 
 if TYPE_CHECKING:
@@ -54,13 +53,9 @@ class Address:
     def _parts(self) -> dict[str, Any]:
         from redis.connection import parse_url
 
+        url = expanded(str(self.url), "store.online")
         try:
-            url = Template(str(self.url)).substitute(os.environ) if "${" in str(self.url) else str(self.url)
             parts: dict[str, Any] = dict(parse_url(url))
-        except KeyError as missing:
-            raise InputError(
-                f"store.online needs the environment variable {missing.args[0]}, which is not set."
-            ) from None
         except ValueError:
             raise InputError(
                 "store.online is not a Redis URL. Write it like redis://:password@localhost:6379/0, "

@@ -11,8 +11,8 @@ from recsys.errors import InputError, suggest
 from recsys.features.keys import CROSS_SEPARATOR, Keys, key_names
 from recsys.store.online import OnlineTotals
 from recsys.store.releases import Release
-from recsys.tables.files import fold
 from recsys.tables.new import read_value
+from recsys.tables.raw import fold
 
 Features = dict[str, dict[str, Any]]
 

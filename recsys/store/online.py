@@ -45,7 +45,10 @@ def read_online(store: FeatureStore, view: FeatureView, keys: dict[str, list[str
             found += store.provider.online_read(
                 store.config, view, entities[run], [each.name for each in view.features]
             )
-    return [values if written else None for written, values in found]
+    # Redis's reader answers an unknown key with a time and empty values.
+    return [
+        values if values and any(each.WhichOneof("val") for each in values.values()) else None for _, values in found
+    ]
 
 
 def lost(view: str) -> StoreError:

@@ -8,7 +8,7 @@ from recsys.config import Column, Config, RankConfig
 from recsys.errors import InputError
 from recsys.schema import Attribute, Schema
 from recsys.tables.expressions import Expression, Input
-from recsys.tables.files import fold
+from recsys.tables.raw import fold
 from recsys.tables.sheet import Sheet
 from recsys.tables.values import ValueKind
 

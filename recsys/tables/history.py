@@ -15,7 +15,7 @@ from recsys.errors import InputError, count
 from recsys.schema import Schema
 from recsys.tables import columns
 from recsys.tables.feedback import feedback_sources, merge_interactions, read_feedback
-from recsys.tables.intake import Intake
+from recsys.tables.intake import Account, Intake
 from recsys.tables.sheet import Habits, Sheet
 from recsys.tables.values import TIME
 
@@ -45,6 +45,7 @@ class History(Past):
     integer_ids: bool  # whether the source held item ids as numbers
     habits: dict[str, Habits]  # by section
     notes: list[str]
+    accounts: list[Account]
 
     @property
     def start(self) -> int:
@@ -124,7 +125,17 @@ class _Reader(Intake):
         integer_ids = pa.types.is_integer(raw_id.type) and raw_id.type != pa.uint64()
         cutoff = self._cutoff(requests, interactions, profiles)
         habits = {sheet.section: sheet.habits for sheet in (asked, acted)}
-        return History(requests, interactions, item_ids, cutoff, profiles, integer_ids, habits, self.notes)
+        return History(
+            requests,
+            interactions,
+            item_ids,
+            cutoff,
+            profiles,
+            integer_ids,
+            habits,
+            self.notes,
+            [*self.accounts.values()],
+        )
 
     def _open_requests_and_interactions(self) -> tuple[Sheet, Sheet]:
         config, spec = self.config, self.config.interactions

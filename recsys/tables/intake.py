@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from pydantic import BaseModel
 
 from recsys.arrays import NEVER, times
 from recsys.config import Column, Config, Table
@@ -20,12 +21,25 @@ def now() -> int:
     return time.time_ns() // 1_000
 
 
+class Account(BaseModel):
+    """What became of a source's rows."""
+
+    label: str
+    rows: int
+    left_out: dict[str, int] = {}  # by the reason
+
+    @property
+    def sentences(self) -> list[str]:
+        return [f"{self.label}: left out {count(rows, 'row')} {reason}." for reason, rows in self.left_out.items()]
+
+
 @dataclass
 class Intake:
     config: Config
     folder: Path
     as_of: int | None
     notes: list[str] = field(default_factory=list)
+    accounts: dict[str, Account] = field(default_factory=dict)  # by section
 
     def __post_init__(self) -> None:
         present = now() if self.config.time_kind == "date" else NEVER
@@ -40,7 +54,7 @@ class Intake:
             kinds[clock] = "date" if time_kind == "date" else "number"
         wanted = [*wanted, *columns.names_in(spec.where, key=f"{section}.where"), *filter(None, [clock])]
         sheet = Sheet(spec.source, self.folder, section, wanted, Habits(kinds=kinds))
-        rows = len(sheet)
+        self.accounts[section] = Account(label=sheet.label, rows=(rows := len(sheet)))
         sheet.where(spec.where)
         self.note(sheet, rows - len(sheet), f"that {section}.where excludes")
         if clock:
@@ -53,7 +67,8 @@ class Intake:
 
     def note(self, sheet: Sheet, rows: int, reason: str) -> None:
         if rows:
-            self.notes.append(f"{sheet.label}: left out {count(rows, 'row')} {reason}.")
+            (account := self.accounts[sheet.section]).left_out[reason] = int(rows)
+            self.notes.append(account.sentences[-1])
 
     def require(self, sheet: Sheet, name: str, kind: ValueKind, key: str) -> pa.Array:
         column = sheet.typed(name, kind, key)

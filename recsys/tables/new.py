@@ -1,6 +1,7 @@
 """Reads what is to be scored: new requests, and the candidates that a caller supplies for them."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -18,11 +19,20 @@ from recsys.errors import InputError, count
 from recsys.progress import log
 from recsys.schema import Context, Schema
 from recsys.tables import columns
-from recsys.tables.files import Rows, fold, from_values
+from recsys.tables.raw import Rows, fold, from_values
 from recsys.tables.sheet import Habits, Sheet
+from recsys.tables.sources import Options
 from recsys.tables.values import BadValues, Spelling, ValueKind, parse
 
-TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Rows
+
+@dataclass(frozen=True)
+class NewFile:
+    path: Path
+    encoding: str = "utf-8"
+    sheet: str | None = None
+
+
+TableLike: TypeAlias = str | os.PathLike[str] | NewFile | pd.DataFrame | Rows
 TimeLike = str | float | date
 
 
@@ -88,30 +98,28 @@ def open_new(
     section: str,
     wanted: list[str],
     habits: Mapping[str, Habits],
-    encoding: str,
     keeps_all: bool = False,
 ) -> Sheet:
     """Values are spelled as in the source that the model was trained on."""
-    if not isinstance(given, str | os.PathLike | pd.DataFrame | Rows):
+    if isinstance(given, str | os.PathLike):
+        given = NewFile(Path(given))
+    where: dict[str, Any]
+    if isinstance(given, NewFile):
+        where = {"frame": None, "path": str(given.path), "encoding": given.encoding, "sheet": given.sheet}
+    elif isinstance(given, pd.DataFrame | Rows):
+        where = {"frame": given}
+    else:
         raise InputError(f"A table is a DataFrame or a file's path, not a {type(given).__name__}.")
-    where = {"frame": given} if isinstance(given, pd.DataFrame | Rows) else {"frame": None, "path": os.fspath(given)}
-    return Sheet(
-        like.model_copy(update={**where, "encoding": encoding}),
-        Path.cwd(),
-        section,
-        wanted,
-        habits[section],
-        "--encoding",
-        keeps_all,
-    )
+    source = like.model_copy(update=where | {"url": None})
+    return Sheet(source, Path(), section, wanted, habits[section], Options(), keeps_all)
 
 
 def read_requests(
-    given: TableLike, config: RankConfig, habits: Mapping[str, Habits], default_time: int, encoding: str, needs_id: bool
+    given: TableLike, config: RankConfig, habits: Mapping[str, Habits], default_time: int, needs_id: bool
 ) -> NewRequests:
     asking, section = config.asking, "requests" if config.requests else "interactions"
     wanted = columns.request_sources(config, section)
-    sheet = open_new(given, asking.source, section, wanted, habits, encoding)
+    sheet = open_new(given, asking.source, section, wanted, habits)
     key = "requests.id" if config.requests else "interactions.user"
     given_ids = sheet.raw(config.request_id, key) if needs_id or sheet.has(config.request_id) else pa.nulls(len(sheet))
     ids = sheet.parse(given_ids, config.request_id, "id")
@@ -151,17 +159,13 @@ def absent_columns(
 
 
 def read_candidates(
-    given: TableLike,
-    config: RankConfig,
-    habits: Mapping[str, Habits],
-    requests: NewRequests | None,
-    encoding: str = "utf-8",
+    given: TableLike, config: RankConfig, habits: Mapping[str, Habits], requests: NewRequests | None
 ) -> Supplied:
     """Without `requests`, they are all for one request, and need not name it."""
     spec = config.interactions
     request_names = [config.request_id, spec.request or config.request_id]
     wanted = [*request_names, spec.item, *columns.needed(spec.attributes, "interactions.attributes")]
-    sheet = open_new(given, spec.source, "interactions", wanted, habits, encoding)
+    sheet = open_new(given, spec.source, "interactions", wanted, habits)
     sheet.label = sheet.label.replace("the interactions DataFrame", "the candidates DataFrame")
     ids = sheet.typed(spec.item, "id", "a list of candidates")
     sheet.refuse_empty(spec.item, ids)
@@ -189,5 +193,5 @@ def show_time(moment: int, config: Config) -> str:
     if config.time_kind == "position":
         return "each user's last event"
     if config.time_kind == "date":
-        return str(np.datetime64(moment, "us")).replace("T", " ").removesuffix(".000000").removesuffix(".000001")
+        return re.sub(r"(\.000)?00[01]$", "", str(np.datetime64(moment, "us")).replace("T", " "))
     return f"{moment / STEP:.3f}".rstrip("0").rstrip(".")

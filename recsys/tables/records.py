@@ -15,9 +15,9 @@ from recsys.errors import InputError, count
 from recsys.progress import log
 from recsys.schema import Schema
 from recsys.tables import columns
-from recsys.tables.files import fold
-from recsys.tables.intake import Intake
+from recsys.tables.intake import Account, Intake
 from recsys.tables.new import TableLike, absent_columns, open_new, stated_times
+from recsys.tables.raw import fold
 from recsys.tables.sheet import Habits, Sheet
 
 UNDATED_FOLDS = 10
@@ -49,6 +49,7 @@ class Records:
     cutoff: int
     habits: dict[str, Habits]
     notes: list[str]
+    accounts: list[Account]
     integer_ids = False
 
     @property
@@ -86,7 +87,8 @@ def read_records(config: PriceConfig, folder: Path, as_of: int | None = None) ->
     table = _in_order(table)
     if not spec.time:
         table, as_of = _dealt(table, config), UNDATED_FOLDS * STEP
-    return Records(table, int(time.max()) + 1 if as_of is None else as_of, {"records": sheet.habits}, intake.notes)
+    cutoff = int(time.max()) + 1 if as_of is None else as_of
+    return Records(table, cutoff, {"records": sheet.habits}, intake.notes, [*intake.accounts.values()])
 
 
 def _sources(config: PriceConfig) -> list[str]:
@@ -167,13 +169,12 @@ def read_new_records(
     config: PriceConfig,
     habits: Mapping[str, Habits],
     default_time: int,
-    encoding: str = "utf-8",
     is_quiet: bool = False,
     more: Collection[str] = (),
 ) -> tuple[Sheet, pa.Table]:
     """The sheet, with all of a file's columns, and a table of time, owner and context_*."""
     spec, wanted = config.records, [*_sources(config), *more]
-    sheet = open_new(given, spec.source, "records", wanted, habits, encoding, keeps_all=True)
+    sheet = open_new(given, spec.source, "records", wanted, habits, keeps_all=True)
     absent = absent_columns(sheet, wanted, spec.context, [spec.owner, spec.id])
     if not is_quiet and (lacking := [name for name in absent if name != spec.id]):
         if not any(map(sheet.has, wanted)):

@@ -2,19 +2,18 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from recsys.arrays import Ints, Mask, whole
 from recsys.config import Column, Source
 from recsys.errors import InputError, count, suggest
-from recsys.tables import files
 from recsys.tables.expressions import Expression, Input
+from recsys.tables.raw import Rows, Wanted, fold
+from recsys.tables.sources import Options, read
 from recsys.tables.values import BadValues, Spelling, ValueKind, infer, parse
 
 
@@ -23,6 +22,9 @@ class Habits(BaseModel):
 
     kinds: dict[str, ValueKind] = {}  # as expressions see them
     readings: dict[str, list[str]] = {}  # the decimal mark or the date order that the values settled on
+
+    def copied(self) -> "Habits":
+        return Habits(kinds=self.kinds, readings=self.readings)  # validation copies them
 
 
 class Sheet:
@@ -33,47 +35,46 @@ class Sheet:
         section: str,
         wanted: Collection[str],
         habits: Habits,
-        encoding_option: str | None = None,
+        options: Options | None = None,
         keeps_all: bool = False,
     ) -> None:
-        raw = files.read(source, folder, wanted, encoding_option or f"{section}.source.encoding", keeps_all)
-        self._given = source.frame if isinstance(source.frame, files.Rows) else None
+        raw = read(source, folder, Wanted.of(wanted, keeps_all), options or Options(f"{section}.source"))
+        self._given = source.frame if isinstance(source.frame, Rows) else None
         self.label = (
-            self._given.label if self._given else source.path if source.frame is None else f"the {section} DataFrame"
+            self._given.label if self._given else source.label if source.frame is None else f"the {section} DataFrame"
         )
         self.section = section
-        self.habits = habits.model_copy(deep=True)
-        self.header = raw.header
-        self._is_text_file = raw.delimiter is not None
-        self.table = raw.table
-        self._rows: Ints = np.arange(raw.table.num_rows) + 1
-        self._spelling = Spelling.of(source, raw.delimiter)
-        if self._is_text_file:  # spreadsheets save empty rows as a run of separators
-            filled = [
-                pc.not_equal(pc.utf8_trim_whitespace(column), "").fill_null(False) for column in raw.table.columns
-            ]
-            self.keep(np.asarray(reduce(pc.or_, filled)))
+        self.habits = habits.copied()
+        self.header, self.table = raw.header, raw.table
+        self._raw = replace(raw, table=None, numbers=raw.row_numbers)
+        self._rows: Ints = np.arange(len(raw.table))  # those that are kept
+        self._spelling = Spelling.of(source, raw.semicolons)
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def has(self, name: str) -> bool:
-        return files.fold(name) in map(files.fold, self.header)
+        return fold(name) in map(fold, self.header)
 
     def keep(self, rows: Mask) -> None:
         if not rows.all():
             self.table, self._rows = self.table.filter(rows), self._rows[rows]
 
     def place(self, name: str, position: int) -> str:
-        if self._given:
-            return self._given.place(name, self._rows[position])
-        return f'{self.label}, column "{name}", row {self._rows[position]:,}'
+        label, number = self._origin(position)
+        return self._given.place(name, number) if self._given else f'{label}, column "{name}", row {number:,}'
+
+    def _origin(self, position: int) -> tuple[str, int]:
+        """The file that a row came from, and its number there."""
+        row, files = self._rows[position], self._raw.files or [(self.label, 0)]
+        file = np.searchsorted(np.cumsum([rows for _, rows in files[:-1]]), row, side="right")
+        return files[file][0], int(self._raw.row_numbers[row])
 
     def raw(self, name: str, key: str) -> pa.Array:
         """The column as the source has it. `key` is the config key that asks for it."""
         names = self.table.column_names
         found = [place for place, each in enumerate(names) if each == name]
-        found = found or [place for place, each in enumerate(names) if files.fold(each) == files.fold(name)]
+        found = found or [place for place, each in enumerate(names) if fold(each) == fold(name)]
         if not found:
             raise InputError(
                 f'{self.label} has no column "{name}", which {key} needs.\n{suggest(name, self.header, "columns")}'
@@ -107,7 +108,7 @@ class Sheet:
         column = self.raw(name, key)
         is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
         if name not in self.habits.kinds:
-            self.habits.kinds[name] = "text" if is_text and not self._is_text_file else infer(column, self._spelling)
+            self.habits.kinds[name] = "text" if is_text and self._raw.is_typed else infer(column, self._spelling)
         elif self.habits.kinds[name] == "integer":  # a new file may hold a fraction, or a code with letters
             found = infer(column, self._spelling)
             if found == "number" or (found == "text" and key == "eligible"):
@@ -144,8 +145,10 @@ class Sheet:
         repeats = np.flatnonzero(first_seen[1:] <= np.maximum.accumulate(first_seen)[:-1]) + 1
         if len(repeats):
             again = int(repeats[0])
+            label, first = self._origin(first_seen[again])
+            where = f"row {first:,}" + (f" of {label}" if self._raw.files else "")
             raise InputError(
-                f'{self.place(name, again)}: "{values[again]}" is also on row {self._rows[first_seen[again]]:,} '
+                f'{self.place(name, again)}: "{values[again]}" is also on {where} '
                 f"({count(len(repeats), 'such row')}).\n{fix}"
             )
 

@@ -39,8 +39,8 @@ class Spelling:
     settled: list[str] = field(default_factory=list)  # the readings that this column's values have called for so far
 
     @classmethod
-    def of(cls, source: Source, delimiter: str | None = None) -> "Spelling":
-        return cls(tuple(source.missing), source.date_order, source.decimal, delimiter == ";")
+    def of(cls, source: Source, semicolons: bool = False) -> "Spelling":
+        return cls(tuple(source.missing), source.date_order, source.decimal, semicolons)
 
 
 class BadValues(Exception):
@@ -207,11 +207,14 @@ def _numerals(text: pa.Array, decimal: str) -> pa.Array:
 
 
 def _written_number(column: pa.Array, spelling: Spelling) -> pa.Array:
-    text = pc.replace_substring_regex(_token(column, spelling), _DECORATION, "")
+    written = _token(column, spelling)
+    text = pc.replace_substring_regex(written, _DECORATION, "")
     text = pc.replace_substring_regex(text, r"^\((.*)\)$|^\x{2212}(.*)", r"-\1\2")
     marks = [spelling.decimal] if spelling.decimal else [".", ","]
     if not (spelling.decimal or spelling.semicolons or spelling.settled or _any(pc.match_substring(text, ","))):
         marks = ["."]
+    elif not spelling.decimal and _any(pc.match_substring_regex(written, r"^[-(]?[$£] ?[1-9]\d{0,2},\d{3}\b")):
+        marks = spelling.settled[:] = ["."]
     readings = {mark: _numerals(text, mark) for mark in marks}
     return _only_reading(text, readings, spelling, "a number", 'decimal: "." or decimal: ","')
 

@@ -1,0 +1,1 @@
+"""`recsys init`: a first config, guessed from files' columns. Each guess is written where it can be corrected."""

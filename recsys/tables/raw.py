@@ -1,0 +1,151 @@
+"""A source's columns as it holds them, before the config gives them kinds."""
+
+import json
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recsys.arrays import Ints
+
+HEADER_WITHIN_ROWS = 50
+ROWS_AT_ONCE = 50_000
+
+
+@lru_cache(4_096)
+def fold(name: str) -> str:
+    """The form in which column names are compared."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns that a reader looks for. With `keeps_all`, it brings the others too."""
+
+    folded: frozenset[str]
+    keeps_all: bool = False
+
+    @classmethod
+    def of(cls, names: Collection[str], keeps_all: bool = False) -> "Wanted":
+        return cls(frozenset(map(fold, names)), keeps_all)
+
+    def places(self, header: Sequence[str]) -> list[int]:
+        return [place for place, name in enumerate(header) if self.keeps_all or fold(name) in self.folded]
+
+    def found_in(self, row: Iterable[str]) -> int:
+        return len(self.folded.intersection(map(fold, row)))
+
+    def header_among(self, rows: Sequence[Sequence[str]]) -> int:
+        """The first row that names the most wanted columns or, failing any, the first that is too full for a title."""
+        filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+        return max(range(len(rows)), key=lambda row: (self.found_in(rows[row]), filled[row] > max(filled) / 2, -row))
+
+
+@dataclass(frozen=True)
+class RawTable:
+    header: list[str]  # every column, as the source spells it
+    table: pa.Table  # the wanted ones
+    is_typed: bool = True  # or else its text may well stand for numbers and dates
+    semicolons: bool = False
+    numbers: Ints | None = None  # of the rows, from 1, where empty ones were skipped
+    files: Sequence[tuple[str, int]] = ()  # of a glob, each with its count of rows
+
+    @property
+    def row_numbers(self) -> Ints:
+        return np.arange(len(self.table)) + 1 if self.numbers is None else self.numbers
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Values straight from a caller: one mapping, or a list of them. `label` is the argument's name."""
+
+    label: str
+    given: Mapping[str, Any] | Sequence[Mapping[str, Any]]
+    columns: Sequence[str] = ()  # that it has even with no rows
+
+    def place(self, name: str, row: int) -> str:
+        return f"{self.label}.{name}" if isinstance(self.given, Mapping) else f"{self.label}[{row - 1}].{name}"
+
+    def read(self, wanted: Wanted) -> RawTable:
+        rows = [self.given] if isinstance(self.given, Mapping) else self.given
+        keys = list(dict.fromkeys(chain(self.columns, *rows)))
+        return of_columns(list(map(str, keys)), len(rows), wanted, lambda place: [row.get(keys[place]) for row in rows])
+
+
+def of_columns(header: list[str], rows: int, wanted: Wanted, values: Callable[[int], Any]) -> RawTable:
+    chosen = wanted.places(header)
+    return RawTable(
+        header, _table([header[each] for each in chosen], [from_values(values(each)) for each in chosen], rows)
+    )
+
+
+def _table(names: list[str], columns: list[Any], rows: int) -> pa.Table:
+    """It keeps its length even with no column."""
+    return pa.table(columns, names=names) if names else pa.table({"": pa.nulls(rows)}).remove_column(0)
+
+
+def from_values(values: Any) -> pa.Array:
+    """From a Series or a list. Values of mixed types become text, and are then read as a text file's would be."""
+    try:
+        column = pa.array(values, from_pandas=True)
+        if pa.types.is_date(column.type) and any(isinstance(each, datetime) for each in values):
+            raise pa.ArrowTypeError  # it would cut off their times of day
+        if not isinstance(column.type, pa.BaseExtensionType):  # such as a UUID
+            return column
+    except (pa.ArrowException, OverflowError, TypeError):
+        pass
+    return pa.array(pd.Series(values, dtype=object).map(_as_text, na_action="ignore"), pa.string(), from_pandas=True)
+
+
+def _as_text(value: Any) -> str:
+    match value:
+        case list():
+            return json.dumps([str(each) for each in value if each is not None], ensure_ascii=False)
+        case float() if value.is_integer() and abs(value) < 1e15:
+            return str(int(value))
+        case float() if str(value)[-4:-3] == ".":  # so that 1.234 cannot be taken for 1,234
+            return f"{value}0"
+        case date():
+            return value.isoformat()
+    return str(value)
+
+
+def stacked(parts: Sequence[RawTable]) -> RawTable:
+    """One after another. A column that a part lacks is empty there."""
+    if len(parts) == 1:
+        return parts[0]
+    names = [_distinct(part.table.column_names) for part in parts]
+    spelling = {key: name for part in reversed(names) for key, name in part.items()}
+    keys = list(dict.fromkeys(chain(*names)))
+    tables = [dict(zip(own, part.table.columns, strict=True)) for own, part in zip(names, parts, strict=True)]
+    columns = [
+        _joined([table.get(key, pa.nulls(len(part.table))) for table, part in zip(tables, parts, strict=True)])
+        for key in keys
+    ]
+    return RawTable(
+        list(dict.fromkeys(chain(*(part.header for part in parts)))),
+        _table([spelling[key] for key in keys], columns, sum(len(part.table) for part in parts)),
+        all(part.is_typed for part in parts),
+        any(part.semicolons for part in parts),
+        np.concatenate([part.row_numbers for part in parts]),
+    )
+
+
+def _distinct(names: Sequence[str]) -> dict[tuple[str, int], str]:
+    """A repeated name stays repeated."""
+    folded = [fold(name) for name in names]
+    return {(key, folded[:place].count(key)): names[place] for place, key in enumerate(folded)}
+
+
+def _joined(columns: Sequence[pa.Array | pa.ChunkedArray]) -> pa.Array | pa.ChunkedArray:
+    try:
+        return pa.concat_tables([pa.table({"": each}) for each in columns], promote_options="permissive").column(0)
+    except pa.ArrowException:
+        return from_values([value for each in columns for value in each.to_pylist()])
