@@ -14,28 +14,33 @@ Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 
 NEVER = np.iinfo(np.int64).max
+_TIME, _FLOAT = pa.timestamp("us"), pa.float64()
 
 
 def offsets(owners: Ints, lists: int) -> Ints:
     """Where each list starts, and where the last one ends. Shape (lists + 1,)."""
-    return np.searchsorted(owners, np.arange(lists + 1))
+    return owners.searchsorted(np.arange(lists + 1))
+
+
+def sizes_of(starts: Ints) -> Ints:
+    return starts[1:] - starts[:-1]
 
 
 def owners_of(starts: Ints) -> Ints:
     """The inverse of `offsets`."""
-    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    return np.arange(len(starts) - 1).repeat(sizes_of(starts))
 
 
 def places(owners: Ints) -> Ints:
     """Each element's position in its list, from 0."""
     sizes = np.bincount(owners)
-    return np.arange(len(owners)) - (np.cumsum(sizes) - sizes)[owners]
+    return np.arange(len(owners)) - (sizes.cumsum() - sizes)[owners]
 
 
 def ranges(starts: Ints, sizes: Ints) -> Ints:
     """`arange(start, start + size)` for each start and size, joined."""
-    ends = np.cumsum(sizes)
-    joined = np.repeat(starts - (ends - sizes), sizes)
+    ends = sizes.cumsum()
+    joined = (starts - (ends - sizes)).repeat(sizes)
     joined += np.arange(len(joined))
     return joined
 
@@ -56,8 +61,16 @@ def find(ordered: Ints, wanted: Ints) -> Ints:
     """The position of each wanted value in an ascending array, or -1."""
     if not len(ordered):
         return np.full(len(wanted), -1)
-    positions = np.minimum(np.searchsorted(ordered, wanted), len(ordered) - 1)
+    positions = np.minimum(ordered.searchsorted(wanted), len(ordered) - 1)
     return np.where(ordered[positions] == wanted, positions, -1)
+
+
+def ranked(values: Ints) -> tuple[Ints, Ints]:
+    """The distinct values in order, and each value's place among them."""
+    ordered = np.sort(values)
+    is_first = np.ones(len(values), bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    return (distinct := ordered[is_first]), distinct.searchsorted(values)
 
 
 def slices(length: int, size: int) -> Iterator[slice]:
@@ -65,14 +78,18 @@ def slices(length: int, size: int) -> Iterator[slice]:
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def members(column: pa.Array | pa.ChunkedArray) -> tuple[Ints, pa.Array]:
     """The owners and the values of a column of lists. A plain column is read as lists of one, or none where null."""
     column = whole(column)
     if pa.types.is_list(column.type):
-        return pc.list_parent_indices(column).to_numpy(), column.flatten()
+        return column.value_parent_indices().to_numpy(), column.flatten()
+    if not column.null_count:
+        return np.arange(len(column)), column
     return np.flatnonzero(column.is_valid()), column.drop_null()
 
 
@@ -83,7 +100,11 @@ def as_lists(owners: Ints, values: pa.Array, lists: int) -> pa.ListArray:
 
 def codes(values: pa.Array | pa.ChunkedArray, known: pa.Array) -> Ints:
     """The position of each value among the known ones, or -1."""
-    return whole(pc.index_in(values, known, skip_nulls=True)).fill_null(-1).to_numpy()
+    return _filled(whole(pc.index_in(values, known, skip_nulls=True)), -1)
+
+
+def _filled(column: pa.Array, with_value: int) -> Ints:
+    return (column.fill_null(with_value) if column.null_count else column).to_numpy()
 
 
 class Index:
@@ -103,7 +124,7 @@ class Index:
         return Index(more, self)
 
     def codes(self, values: pa.Array | pa.ChunkedArray) -> Ints:
-        if 10 * len(values) > len(self.known):
+        if len(values) > 100 and 10 * len(values) > len(self.known):
             own = codes(values, self.known)
         else:
             own = np.array([self._places.get(text, -1) for text in values.to_pylist()], np.int32)
@@ -117,22 +138,27 @@ def commonest(values: pa.Array, most: int) -> pa.Array:
 
 def floats(column: pa.Array | pa.ChunkedArray) -> Floats:
     """NaN where null."""
-    return whole(column).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    column = whole(column)
+    return (column if column.type == _FLOAT else column.cast(_FLOAT, safe=False)).to_numpy(zero_copy_only=False)
 
 
 def times(column: pa.Array | pa.ChunkedArray) -> Ints:
     """Microseconds since 1970, and NEVER where null."""
-    return whole(column).cast(pa.int64()).fill_null(NEVER).to_numpy()
+    return _filled(whole(column).view(pa.int64()) if column.type == _TIME else whole(column).cast(pa.int64()), NEVER)
 
 
 def timestamps(microseconds: Ints) -> pa.Array:
-    return pa.array(microseconds, pa.timestamp("us"))
+    return pa.array(microseconds, _TIME)
 
 
 def best_in_lists(owners: Ints, items: Ints, scores: Floats, lists: int, most: int) -> tuple[Ints, Ints, Floats]:
     """Each list's highest scores, best first. Ties go to the lower item, whatever the order given."""
     bits = (scores.astype(np.float32) + np.float32(0)).view(np.int32)  # adding zero turns -0.0 into 0.0
     keys = paired(~_sortable(bits), items)
+    if lists == 1:
+        order = keys.argpartition(most)[:most] if len(keys) > most else np.arange(len(keys))
+        order = order[keys[order].argsort()]
+        return owners[order], items[order], scores[order].astype(np.float32)
     place = places(owners)
     width = int(place.max(initial=0)) + 1
     if lists * width > 8 * len(keys) + 1_000:  # a few long lists: padding the others to match would cost more

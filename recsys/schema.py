@@ -4,10 +4,11 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from recsys.config import Column, Config, Kind, PriceConfig, RankConfig
-from recsys.config.common import TableWithContext
+from recsys.config.common import TableWithContext, per_config
 
 ContextKind = Kind | Literal["id", "cross", "exact", "overall"]
 """An `exact` context matches where all of its parts are the same, to the digit or to the letter."""
@@ -68,9 +69,10 @@ class Schema:
     item_attributes: tuple[Attribute, ...] = ()
     applicant_attributes: tuple[Attribute, ...] = ()
 
-    @classmethod
-    def of(cls, config: Config) -> "Schema":
-        return cls._for_prices(config) if isinstance(config, PriceConfig) else cls._for_ranking(config)
+    @staticmethod
+    @per_config
+    def of(config: Config) -> "Schema":
+        return Schema._for_prices(config) if isinstance(config, PriceConfig) else Schema._for_ranking(config)
 
     @classmethod
     def _for_ranking(cls, config: RankConfig) -> "Schema":
@@ -93,7 +95,7 @@ class Schema:
         exact += [list(declared)] if len(declared) > 1 else []
         return cls(*_contexts(config.records.owner or "owner", config.records, [], exact))
 
-    @property
+    @cached_property
     def given(self) -> list[Context]:
         """The contexts that come straight from a request's columns."""
         return [context for context in self.contexts if context.kind not in ("overall", "cross", "exact")]
@@ -103,7 +105,7 @@ class Schema:
         """The contexts that say what is asked for, and not who asks."""
         return [context for context in self.contexts if context.kind not in ("overall", "id", "exact")]
 
-    @property
+    @cached_property
     def user(self) -> Context | None:
         """The context whose values are ids: who made a request or, for prices, the thing that is priced."""
         return next((context for context in self.contexts if context.kind == "id"), None)

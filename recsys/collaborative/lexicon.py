@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from propcache import cached_property
 
-from recsys.arrays import Floats, Ints, codes, commonest, members, whole
+from recsys.arrays import Index, Ints, commonest, whole
 from recsys.config import Config, Features
 from recsys.embeddings import sentences
 from recsys.embeddings.data import Descriptions
-from recsys.features.keys import Vocabulary, key_names
+from recsys.features.keys import Batch, Slots, Vocabulary
 from recsys.schema import Attribute, Context, Schema
 
 MAX_TOKENS = 200_000
@@ -28,23 +29,27 @@ class Describer:
     tokens: pa.Array
     config: Config
 
-    def found(self, table: pa.Table) -> tuple[Ints, pa.Array, Floats]:
-        """Each token's row, name and weight. The members of a set share one token's worth of variance."""
-        owners, names = [np.empty(0, int)], [pa.array([], pa.string())]
-        weights: list[Floats] = [np.empty(0)]
-        for column in self.columns:
-            owner, values = members(self.vocabulary.values(column, table))
-            owners.append(owner)
-            names.append(key_names(column, values))
-            weights.append(np.bincount(owner)[owner] ** -0.5)
-        return np.concatenate(owners), pa.concat_arrays(names), np.concatenate(weights)
-
     def fitted(self, table: pa.Table) -> "Describer":
-        return Describer(self.columns, self.vocabulary, commonest(self.found(table)[1], MAX_TOKENS).sort(), self.config)
+        names = Slots.of(self.columns, self.vocabulary, table).names
+        return Describer(self.columns, self.vocabulary, commonest(names, MAX_TOKENS).sort(), self.config)
 
     def describe(self, table: pa.Table) -> Descriptions:
-        owner, names, weight = self.found(table)
-        token, text = codes(names, self.tokens) + 1, None
+        slots = Slots.of(self.columns, self.vocabulary, table)
+        return self._described(table, slots.row, slots.column, self._index.codes(slots.names))
+
+    def describe_batch(self, batch: Batch) -> Descriptions:
+        """The same, from keys that have been worked out already. Those of other contexts are no tokens."""
+        token = self._index.codes(batch.keys.names)[batch.slot_key]
+        return self._described(batch.requests, batch.slot_request, batch.slot_context, token)
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index(self.tokens)
+
+    def _described(self, table: pa.Table, owner: Ints, column: Ints, token: Ints) -> Descriptions:
+        """The members of a set share one token's worth of variance."""
+        group = column * len(table) + owner
+        weight, token, text = np.bincount(group)[group] ** -0.5, token + 1, None
         encoder = self.config.embeddings.text_encoder
         if encoder and (texts := [table[each.column] for each in self.columns if each.kind == "text"]):
             text = np.hstack([sentences.encode(encoder, self.config.device, each) for each in texts])

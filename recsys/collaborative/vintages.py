@@ -18,6 +18,7 @@ from recsys.arrays import Floats, Ints, codes
 from recsys.collaborative.archive import Archive
 from recsys.collaborative.lexicon import Lexicon
 from recsys.embeddings import neighbours
+from recsys.embeddings.data import Descriptions
 from recsys.embeddings.neighbours import Neighbours
 from recsys.embeddings.towers import Towers, open_towers
 from recsys.embeddings.vectors import item_vectors, query_vectors, user_vectors
@@ -76,8 +77,10 @@ class Vintage:
     def similarity(self, queries: Floats, item: Ints) -> Floats:
         """NaN for an item with no vector. Not a matrix product, whose rounding would depend on the batch."""
         row = self.row[np.minimum(item, len(self.row) - 1)]
-        scores = np.full(len(row), np.nan, np.float32)
-        scores[row >= 0] = np.einsum("pd,pd->p", queries[row >= 0], self.neighbours.vectors[row[row >= 0]])
+        if not len(self.item):
+            return np.full(len(row), np.nan, np.float32)
+        scores = np.einsum("pd,pd->p", queries, self.neighbours.vectors[row])
+        scores[row < 0] = np.nan
         return scores
 
 
@@ -115,7 +118,6 @@ class Vintages:
         self._open[moment] = Vintage(towers, found.with_index(self.folder / "vectors" / f"{moment}.faiss"), item, row)
         return self._open[moment]
 
-    def queries(self, moment: int, requests: pa.Table, users: pa.Array) -> Floats:
+    def queries(self, moment: int, requests: Descriptions, users: pa.Array) -> Floats:
         """Shape (requests, dimensions)."""
-        states, described = self.users.read(users, moment), self.lexicon.requests.describe(requests)
-        return query_vectors(self[moment].towers, states, described).astype(np.float32)
+        return query_vectors(self[moment].towers, self.users.read(users, moment), requests).astype(np.float32)

@@ -2,7 +2,10 @@
 
 import os
 import re
-from typing import Annotated, Any, ClassVar, Literal, Self
+import weakref
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -20,6 +23,8 @@ from recsys.errors import InputError, suggest
 
 Kind = Literal["category", "set", "number", "text"]
 Name = Annotated[str, StringConstraints(min_length=1)]
+Given = TypeVar("Given")
+Result = TypeVar("Result")
 
 # Every time is held in microseconds. A step is a millisecond, which leaves room for fractions and for Unix times.
 STEP = 1_000
@@ -45,6 +50,20 @@ def _checked_duration(duration: str) -> str:
 
 Duration = Annotated[str, AfterValidator(_checked_duration)]
 Names = Annotated[list[Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+def per_config(work: Callable[[Given], Result]) -> Callable[[Given], Result]:
+    """Remembers a result for as long as its config lives, since every request would otherwise pay for it."""
+    results: dict[int, Result] = {}
+
+    @wraps(work)
+    def remembered(config: Given) -> Result:
+        if id(config) not in results:
+            results[id(config)] = work(config)
+            weakref.finalize(config, results.pop, id(config), None)
+        return results[id(config)]
+
+    return remembered
 
 
 class Section(BaseModel):

@@ -53,7 +53,7 @@ class Described:
 
     @classmethod
     def of(cls, rows: Descriptions, device: torch.device | str) -> "Described":
-        return cls(*(torch.tensor(each, device=device) for each in (rows.tokens, rows.weights, rows.text)))
+        return cls(*(torch.from_numpy(each).to(device) for each in (rows.tokens, rows.weights, rows.text)))
 
     def __getitem__(self, rows: Tensor) -> "Described":
         return Described(self.tokens[rows], self.weights[rows], self.text[rows])

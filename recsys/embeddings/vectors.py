@@ -47,9 +47,9 @@ def user_vectors(towers: Towers, world: World, events: Events, items: Floats, us
     return vectors.cpu().numpy()
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def query_vectors(towers: Towers, users: Floats, requests: Descriptions) -> Floats:
     """Shape (requests, dimensions), in the precision of the towers."""
-    device = _device(towers.eval())
-    states = torch.tensor(users, dtype=towers.anyone.dtype, device=device)
+    device = _device(towers.eval() if towers.training else towers)
+    states = torch.from_numpy(users).to(device, towers.anyone.dtype)
     return towers.queries(states, Described.of(requests, device)).cpu().numpy()

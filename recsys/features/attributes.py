@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 from scipy import sparse
 
-from recsys.arrays import Floats, Ints, codes, commonest, floats, members, offsets
+from recsys.arrays import Floats, Index, Ints, codes, commonest, find, floats, members, offsets, paired, ranges
 from recsys.features.matrix import Columns
 from recsys.features.text import words
 from recsys.schema import Attribute, Context, Schema
@@ -100,9 +100,12 @@ class AttributeTable:
     def _shared(self, attribute: Attribute, row: Ints, context: Context, requests: pa.Table, request: Ints) -> Floats:
         """How many values each pair has in common. NaN where the row has none at all."""
         known, has = self._incidences[attribute.slug]
-        asked = _incidence(requests[context.column], context.kind, known)
-        shared = np.diff(has[row].multiply(asked[request]).indptr)
-        return np.where(np.diff(has.indptr)[row] > 0, shared, np.nan)
+        owners, tokens = _tokens(requests[context.column], context.kind)
+        asked = np.sort(paired(owners, known.codes(tokens) + 1))
+        sizes = has.indptr[1:][row] - has.indptr[:-1][row]
+        pair = np.arange(len(row)).repeat(sizes)
+        own = paired(request[pair], has.indices[ranges(has.indptr[:-1][row], sizes)] + 1)
+        return np.where(sizes > 0, np.bincount(pair[find(asked, own) >= 0], minlength=len(row)), np.nan)
 
     def _column(self, attribute: Attribute) -> pa.ChunkedArray:
         """With a last row that is empty, and empty throughout where the table lacks it."""
@@ -113,12 +116,12 @@ class AttributeTable:
         return pa.chunked_array([*column.chunks, pa.nulls(1, column.type)])
 
     @cached_property
-    def _incidences(self) -> dict[str, tuple[pa.Array, sparse.csr_array]]:
+    def _incidences(self) -> dict[str, tuple[Index, sparse.csr_array]]:
         result = {}
         for each in self.attributes:
             if each.kind != "number":
                 known = _tokens(self._column(each), each.kind)[1].unique()
-                result[each.slug] = known, _incidence(self._column(each), each.kind, known)
+                result[each.slug] = Index(known), _incidence(self._column(each), each.kind, known)
         return result
 
     @cached_property

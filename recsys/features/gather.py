@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from recsys.arrays import Floats, Ints, paired, ranges, unpaired
+from recsys.arrays import Floats, Ints, paired, ranges, sizes_of, unpaired
 from recsys.features.keys import Batch, Pairs
 from recsys.features.totals import ALL_ITEMS, TotalsReader
 
@@ -31,17 +31,20 @@ class Cells:
 
     @classmethod
     def read(cls, reader: TotalsReader, batch: Batch, pairs: Pairs, contexts: int) -> "Cells":
-        width = np.diff(batch.slot_starts)[pairs.request]
+        width = sizes_of(batch.slot_starts)[pairs.request]
         slot = ranges(batch.slot_starts[pairs.request], width)
-        encoded = pa.array(paired(batch.slot_key[slot], np.repeat(pairs.item - ALL_ITEMS, width))).dictionary_encode()
-        cell, (key, item) = encoded.indices.to_numpy(), unpaired(encoded.dictionary.to_numpy())
-        item += ALL_ITEMS  # a pair holds no negative code
+        key, item, cell = batch.slot_key[slot], pairs.item.repeat(width), np.arange(len(slot), dtype=np.int32)
+        if len(batch) > 1:
+            encoded = pa.array(paired(key, item - ALL_ITEMS)).dictionary_encode()  # a pair holds no negative code
+            cell, (key, item) = encoded.indices.to_numpy(), unpaired(encoded.dictionary.to_numpy())
+            item += ALL_ITEMS
 
         every_key = np.arange(len(batch.keys))
-        totals = reader.read(batch.keys, np.r_[key, every_key], np.r_[item, np.full(len(every_key), ALL_ITEMS)])
-        starts = np.r_[0, np.cumsum(keys_per_context(batch, contexts)[pairs.request])]
+        totals = reader.read(batch.keys, np.append(key, every_key), np.append(item, np.full(len(every_key), ALL_ITEMS)))
+        starts: Ints = np.zeros(len(pairs) * contexts + 1, np.int32 if len(cell) < 2**31 else np.int64)
+        keys_per_context(batch, contexts)[pairs.request].cumsum(out=starts[1:])
         overall = np.empty(len(key), np.int32)
-        overall[cell] = np.repeat(cell[starts[:-1:contexts]], width)
+        overall[cell] = cell[starts[:-1:contexts]].repeat(width)
         members = sparse.csr_array((np.ones(len(cell), np.float32), cell, starts), (len(starts) - 1, len(key)))
         return cls(totals[: len(key)], key, overall, totals[len(key) :], members, contexts)
 
@@ -53,7 +56,7 @@ class Cells:
     def least(self, values: Floats, pairs: slice) -> Floats:
         """The least of `values` (cells,) for each of these pairs, or infinity. Shape (contexts, pairs)."""
         members = self._members_of(pairs)
-        least = np.minimum.reduceat(np.r_[values[members.indices], np.float32(np.inf)], members.indptr[:-1])
+        least = np.minimum.reduceat(np.append(values[members.indices], np.float32(np.inf)), members.indptr[:-1])
         least[members.indptr[1:] == members.indptr[:-1]] = np.inf
         return np.ascontiguousarray(least.reshape(-1, self.contexts).T)
 
@@ -63,6 +66,8 @@ class Cells:
         return np.concatenate([self.summed(self.totals[:, :-1], pairs), [self.least(self.totals[:, -1], pairs)]]).T
 
     def _members_of(self, pairs: slice) -> sparse.csr_array:
+        if (pairs.stop - pairs.start) * self.contexts == self.members.shape[0]:
+            return self.members
         starts = self.members.indptr[pairs.start * self.contexts : pairs.stop * self.contexts + 1]
         used = slice(starts[0], starts[-1])
         parts = (self.members.data[used], self.members.indices[used], starts - starts[0])

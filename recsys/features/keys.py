@@ -10,7 +10,21 @@ import pyarrow.compute as pc
 from propcache import cached_property
 from pydantic import BaseModel
 
-from recsys.arrays import Ints, as_lists, floats, members, offsets, paired, ranges, times, unpaired, whole
+from recsys.arrays import (
+    Index,
+    Ints,
+    as_lists,
+    find,
+    floats,
+    members,
+    offsets,
+    paired,
+    ranges,
+    ranked,
+    times,
+    unpaired,
+    whole,
+)
 from recsys.config import Features
 from recsys.errors import InputError
 from recsys.features.text import best_terms, fingerprints, fit_terms
@@ -18,6 +32,7 @@ from recsys.schema import Attribute, Context, Schema
 
 MAX_CROSS_KEYS = 10_000
 CROSS_SEPARATOR = "\x1f"
+_SEPARATOR, _NOTHING = pa.scalar(CROSS_SEPARATOR), pa.scalar("")
 
 
 class Vocabulary(BaseModel, frozen=True):
@@ -38,9 +53,9 @@ class Vocabulary(BaseModel, frozen=True):
         )
 
     @cached_property
-    def _terms(self) -> dict[str, tuple[pa.Array, np.ndarray]]:
+    def _terms(self) -> dict[str, tuple[Index, np.ndarray]]:
         return {
-            slug: (pa.array(rarity, pa.string()), np.fromiter(rarity.values(), float))
+            slug: (Index(pa.array(rarity, pa.string())), np.fromiter(rarity.values(), float))
             for slug, rarity in self.term_rarity.items()
         }
 
@@ -48,12 +63,10 @@ class Vocabulary(BaseModel, frozen=True):
         """Each request's value for a context, as text, or a list of them. Null and empty match nothing."""
         match context.kind:
             case "overall":
-                return pa.repeat("", len(requests))
+                return pa.repeat(_NOTHING, len(requests))
             case "cross" if isinstance(context, Context):
-                crossed = reduce(_cross, [self.values(part, requests) for part in context.parts])
-                return (
-                    crossed if context.has_members else pc.list_slice(crossed, 0, 1, return_fixed_size_list=True).values
-                )
+                parts = [self.values(part, requests) for part in context.parts]
+                return reduce(_cross, parts) if context.has_members else pc.binary_join_element_wise(*parts, _SEPARATOR)
             case "exact" if isinstance(context, Context):
                 parts = [_exact(part, whole(requests[part.column])) for part in context.parts]
                 joined = pc.binary_join_element_wise(*parts, CROSS_SEPARATOR, null_handling="replace")
@@ -103,6 +116,24 @@ def key_names(context: Context | Attribute, values: pa.Array) -> pa.Array:
 
 
 @dataclass(frozen=True)
+class Slots:
+    """Every key of every row, one column after another. Shapes (slots,)."""
+
+    row: Ints
+    column: Ints
+    names: pa.Array
+
+    @classmethod
+    def of(cls, columns: Sequence[Context | Attribute], vocabulary: Vocabulary, table: pa.Table) -> "Slots":
+        found = [members(vocabulary.values(each, table)) for each in columns]
+        column = np.arange(len(found)).repeat([len(owners) for owners, _ in found])
+        values = pa.concat_arrays([pa.array([], pa.string()), *(values for _, values in found)])
+        prefixes = pa.array([f"{each.slug}=" for each in columns], pa.string()).take(column)
+        row = np.concatenate([np.empty(0, int), *(owners for owners, _ in found)])
+        return cls(row, column, pc.binary_join_element_wise(prefixes, values, _NOTHING))
+
+
+@dataclass(frozen=True)
 class Keys:
     """Keys to read, each with the time to read it as of."""
 
@@ -113,6 +144,9 @@ class Keys:
         return len(self.names)
 
     def take(self, which: Ints) -> "Keys":
+        """`which` is ascending."""
+        if len(which) == len(self):
+            return self
         return Keys(self.names.take(which), self.as_of[which])
 
 
@@ -129,18 +163,14 @@ class Batch:
     @classmethod
     def of(cls, schema: Schema, vocabulary: Vocabulary, requests: pa.Table, as_of: Ints) -> "Batch":
         """`as_of` says, for each request, up to when its history is read."""
-        found = [members(vocabulary.values(context, requests)) for context in schema.contexts]
-        names = [key_names(context, values) for context, (_, values) in zip(schema.contexts, found, strict=True)]
-        request = np.concatenate([owners for owners, _ in found])
-        context = np.repeat(np.arange(len(found)), [len(owners) for owners, _ in found])
-
-        encoded = pa.concat_arrays(names).dictionary_encode()
-        moments, moment = np.unique(as_of, return_inverse=True)
-        distinct, key = np.unique(paired(moment[request], encoded.indices.to_numpy()), return_inverse=True)
+        slots = Slots.of(schema.contexts, vocabulary, requests)
+        request, encoded = slots.row, slots.names.dictionary_encode()
+        moments, moment = ranked(as_of)
+        distinct, key = ranked(paired(moment[request], encoded.indices.to_numpy()))
         key_moment, key_name = unpaired(distinct)
-        order = np.argsort(request, kind="stable")
+        order = request.argsort(kind="stable")
         keys = Keys(encoded.dictionary.take(key_name), moments[key_moment])
-        return cls(requests, keys, request[order], context[order], key[order])
+        return cls(requests, keys, request[order], slots.column[order], key[order])
 
     def __len__(self) -> int:
         return len(self.requests)
@@ -180,7 +210,7 @@ class Pairs:
 
     def followed_by(self, more: "Pairs") -> "Pairs":
         """With those of `more` that are not here yet."""
-        return Pairs.joined([self, more[~np.isin(more.codes, self.codes)]])
+        return Pairs.joined([self, more[find(np.sort(self.codes), more.codes) < 0]])
 
     @property
     def codes(self) -> Ints:

@@ -1,12 +1,13 @@
 """Text as terms."""
 
+import unicodedata
 from hashlib import blake2b
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.arrays import Ints, as_lists, codes, members, paired, places, unpaired, whole
+from recsys.arrays import Index, Ints, as_lists, codes, members, paired, places, unpaired, whole
 
 MAX_CHARACTERS = 20_000
 MAX_TERMS = 50_000
@@ -15,12 +16,24 @@ MAX_SHARE = 0.3
 _SPELLED_OUT = 80
 
 
+class _Spaces(dict[int, int]):
+    """For `str.translate`: whatever is not part of a word becomes a space. Arrow takes 2 ms to compile that pattern."""
+
+    def __missing__(self, point: int) -> int:
+        self[point] = point if unicodedata.category(chr(point))[0] in "LMN" or chr(point) in "+#" else ord(" ")
+        return self[point]
+
+
+_SPACES = _Spaces()
+
+
 def words(texts: pa.Array | pa.ChunkedArray) -> tuple[Ints, pa.Array]:
     """The owner and the spelling of every word. `c++` and `c#` are words."""
-    lower = pc.utf8_lower(pc.utf8_normalize(pc.utf8_slice_codeunits(whole(texts), 0, MAX_CHARACTERS), "NFC"))
-    owners, found = members(pc.utf8_split_whitespace(pc.replace_substring_regex(lower, r"[^\pL\pM\pN+#]+", " ")))
-    is_word = pc.not_equal(found, "")
-    return owners[np.asarray(is_word)], found.filter(is_word)
+    encoded = whole(texts).dictionary_encode()
+    cut = pc.utf8_slice_codeunits(encoded.dictionary, 0, MAX_CHARACTERS)
+    lower = pc.utf8_lower(pc.utf8_normalize(cut, "NFC")).to_pylist()
+    plain = pa.array([each.translate(_SPACES).strip() or None for each in lower], pa.string())
+    return members(pc.ascii_split_whitespace(plain).take(encoded.indices))
 
 
 def fingerprints(texts: pa.Array) -> pa.Array:
@@ -44,12 +57,12 @@ def fit_terms(texts: pa.Array | pa.ChunkedArray) -> dict[str, float]:
     return dict(zip(distinct.take(kept).to_pylist(), np.log(total / frequency[kept]).round(4).tolist(), strict=True))
 
 
-def best_terms(texts: pa.Array | pa.ChunkedArray, terms: pa.Array, rarity: np.ndarray, most: int) -> pa.ListArray:
+def best_terms(texts: pa.Array | pa.ChunkedArray, terms: Index, rarity: np.ndarray, most: int) -> pa.ListArray:
     """Each text's most informative terms, by TF-IDF."""
     owners, found = words(texts)
-    term = codes(found, terms)
+    term = terms.codes(found)
     distinct, repeats = np.unique(paired(owners, term)[term >= 0], return_counts=True)
     owners, term = unpaired(distinct)
     by_weight = np.lexsort((-(1 + np.log(repeats)) * rarity[term], owners))
     kept = np.sort(by_weight[places(owners) < most])
-    return as_lists(owners[kept], terms.take(term[kept]), len(texts))
+    return as_lists(owners[kept], terms.known.take(term[kept]), len(texts))

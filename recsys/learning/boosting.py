@@ -25,6 +25,7 @@ _PARAMETERS: dict[str, Any] = {
     "lambdarank_num_pair_per_sample": 10,
     "lambdarank_score_normalization": False,
     "eval_metric": "ndcg@20",
+    "base_score": 0,
     "tree_method": "hist",
     "max_bin": 64,
     "colsample_bytree": 0.3,
@@ -46,7 +47,7 @@ class BoostedRanker:
         return self.booster.num_boosted_rounds()
 
     def predict(self, values: Floats) -> Floats:
-        return self.booster.inplace_predict(values, base_margin=self.start.predict(values))
+        return self.start.predict(values) + self.booster.inplace_predict(values, validate_features=False)
 
     def contributions(self, values: Floats, rivals: Floats) -> Floats:
         """What each column adds: the trees' SHAP values, and the start's terms less their mean among the rivals."""

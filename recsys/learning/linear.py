@@ -37,7 +37,9 @@ class Linear:
 
 
 def _compressed(values: Floats, unit: Floats) -> Floats:
-    scaled = np.clip(values, -1e18 * unit, 1e18 * unit) / unit
+    scaled = np.minimum(values, limit := 1e18 * unit)
+    np.maximum(scaled, -limit, out=scaled)
+    scaled /= unit
     scaled[np.isnan(scaled)] = 0
     return np.arcsinh(scaled, out=scaled)
 

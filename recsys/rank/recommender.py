@@ -184,8 +184,8 @@ class Recommender(Loaded[RankConfig]):
 def _fallback(asked: Asked) -> str | None:
     """`no_history` where none of the request's contexts has any, so that it gets what is popular overall."""
     batch, user = asked.batch, asked.schema.user
-    has_history = np.isin(batch.slot_key, asked.reader.leaders(batch.keys, 0).key)
-    known = {asked.schema.contexts[context] for context in batch.slot_context[has_history][1:]}
+    has_history = np.bincount(asked.reader.leaders(batch.keys, 0).key, minlength=len(batch.keys))[batch.slot_key] > 0
+    known = set(batch.slot_context[has_history].tolist()) - {0}
     if len(asked.schema.contexts) > 1 and not known:
         return "no_history"
-    return "new_user" if user and user not in known else None
+    return "new_user" if user and asked.schema.contexts.index(user) not in known else None

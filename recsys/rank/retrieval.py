@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from recsys.arrays import Floats, Ints, best_in_lists, offsets, owners_of, places, slices
+from recsys.arrays import Floats, Ints, best_in_lists, offsets, owners_of, places, ranges, ranked, sizes_of, slices
 from recsys.features.gather import keys_per_context
 from recsys.features.keys import Pairs
 from recsys.features.totals import ALL_ITEMS
@@ -46,17 +46,18 @@ def first_allowed(criteria: Criteria, requests: Ints, order: Ints, most: int) ->
 def _by_share(criteria: Criteria, requests: Ints, leaders: int | None, most: int) -> Pairs:
     """Scores an item by its share of the activity under each of the request's keys: one sparse product."""
     batch, contexts = criteria.batch, len(criteria.schema.contexts)
-    slots = np.flatnonzero(np.isin(batch.slot_request, requests))
-    keys, key = np.unique(batch.slot_key[slots], return_inverse=True)
+    sizes = sizes_of(batch.slot_starts)[requests]
+    owner: Ints
+    slots, owner = ranges(batch.slot_starts[requests], sizes), np.arange(len(requests)).repeat(sizes)
+    keys, key = ranked(batch.slot_key[slots])
     weight = keys_per_context(batch, contexts)[batch.slot_request[slots], batch.slot_context[slots]] ** -0.5
-    starts = offsets(np.searchsorted(requests, batch.slot_request[slots]), len(requests))
-    asking = sparse.csr_array((weight.astype(np.float32), key, starts), (len(requests), len(keys)))
+    asking = _sparse(weight.astype(np.float32), owner, key, (len(requests), len(keys)))
     shares = _shares(criteria, keys, leaders)
 
-    widest = min(np.bincount(owners_of(starts), np.diff(shares.indptr)[key]).max(initial=0), shares.shape[1])
+    widest = min(np.bincount(owner, sizes_of(shares.indptr)[key]).max(initial=0), shares.shape[1])
     found = [Pairs(requests[:0], requests[:0])]
     for run in slices(len(requests), max(int(_PAIRS_AT_ONCE // (widest + 1)), 1)):
-        scores = asking[run] @ shares
+        scores = (asking if run.stop - run.start == len(requests) else asking[run]) @ shares
         owner = owners_of(scores.indptr)
         allowed = criteria.allow(Pairs(requests[run][owner], scores.indices))
         owner, item, _ = best_in_lists(
@@ -66,6 +67,10 @@ def _by_share(criteria: Criteria, requests: Ints, leaders: int | None, most: int
     return Pairs.joined(found)
 
 
+def _sparse(values: Floats, row: Ints, column: Ints, shape: tuple[int, int]) -> sparse.csr_array:
+    return sparse.csr_array((values, column.astype(np.int32), offsets(row, shape[0]).astype(np.int32)), shape)
+
+
 def _shares(criteria: Criteria, keys: Ints, most: int | None) -> sparse.csr_array:
     """Shape (keys, items). The 1 below keeps a key that was met once from outweighing a well-known one."""
     leaders = criteria.reader.leaders(criteria.batch.keys.take(keys), most)
@@ -73,9 +78,7 @@ def _shares(criteria: Criteria, keys: Ints, most: int | None) -> sparse.csr_arra
     total: Floats = np.ones(len(keys), np.float32)
     total[leaders.key[is_total]] += leaders.activity[is_total]
     key, item, activity = leaders.key[~is_total], leaders.item[~is_total], leaders.activity[~is_total]
-    return sparse.csr_array(
-        (activity / total[key], item, offsets(key, len(keys))), (len(keys), len(criteria.catalogue.ids))
-    )
+    return _sparse(activity / total[key], key, item, (len(keys), len(criteria.catalogue.ids)))
 
 
 def _short(found: Pairs, requests: Ints, most: int) -> Ints:

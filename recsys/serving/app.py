@@ -1,6 +1,7 @@
 """The routes. The event loop only moves bytes; answers are worked out on threads, so a slow one delays no other."""
 
 import asyncio
+import gc
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -53,6 +54,7 @@ def create_app(project: Project, access: Access) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        gc.freeze()  # or each full collection walks all that has been imported
         follower.start()
         yield
         follower.stop()

@@ -18,7 +18,7 @@ from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
 from propcache import cached_property
 
-from recsys.arrays import Floats, Ints, find, offsets, slices, timestamps
+from recsys.arrays import Floats, Ints, offsets, slices, timestamps
 from recsys.database import query, render
 from recsys.errors import StoreError
 from recsys.features.keys import Keys
@@ -28,6 +28,7 @@ from recsys.store.address import reaching_the_store
 
 CACHE_BYTES = 512 * 2**20
 _KEYS_AT_ONCE = 5_000
+_NO_ITEM = -2
 WITNESS_FILE = "the-witness.parquet"  # written last
 _WITNESS = "written"
 """A key that every read asks for too, so that an emptied store is not taken for one that has no history."""
@@ -95,8 +96,10 @@ class _Postings:
         self.items = np.ascontiguousarray(records["item"])
 
     @cached_property
-    def by_activity(self) -> Ints:
-        return np.lexsort((-self.records["activity"], self.items >= 0))
+    def by_activity(self) -> tuple[Ints, Floats]:
+        """The items and their activity, after ALL_ITEMS."""
+        order = np.lexsort((-self.records["activity"], self.items >= 0))
+        return self.items[order], self.records["activity"][order]
 
 
 @dataclass
@@ -113,20 +116,25 @@ class OnlineTotals:
         self._record = _record(self.measures)
 
     def read(self, keys: Keys, key: Ints, item: Ints) -> Floats:
-        totals = self.measures.empty(len(key))
-        order = np.argsort(key, kind="stable")
-        for postings, (start, end) in zip(self._postings(keys), pairwise(offsets(key[order], len(keys))), strict=True):
-            asked = order[start:end]
-            position = find(postings.items, item[asked].astype(np.int32))
-            totals[asked[position >= 0]] = postings.records["totals"][position[position >= 0]]
+        order = key.argsort(kind="stable")
+        wanted, bounds = item[order].astype(np.int32), offsets(key[order], len(keys)).tolist()
+        nearest = np.zeros(len(key), self._record)
+        nearest["item"] = _NO_ITEM
+        for postings, (start, end) in zip(self._postings(keys), pairwise(bounds), strict=True):
+            if len(postings.items):
+                position = postings.items.searchsorted(wanted[start:end])
+                postings.records.take(position, out=nearest[start:end], mode="clip")
+        totals, is_found = self.measures.empty(len(key)), nearest["item"] == wanted
+        totals[order[is_found]] = nearest["totals"][is_found]
         return totals
 
     def leaders(self, keys: Keys, most: int | None) -> Leaders:
-        chosen = [(each, each.by_activity[: None if most is None else most + 1]) for each in self._postings(keys)]
+        ordered, end = [each.by_activity for each in self._postings(keys)], None if most is None else most + 1
+        items = [each[:end] for each, _ in ordered]
         return Leaders(
-            np.repeat(np.arange(len(keys)), [len(rows) for _, rows in chosen]),
-            np.concatenate([np.empty(0, np.int32), *(each.items[rows] for each, rows in chosen)]),
-            np.concatenate([np.empty(0, np.float32), *(each.records["activity"][rows] for each, rows in chosen)]),
+            np.arange(len(keys)).repeat([len(each) for each in items]),
+            np.concatenate([np.empty(0, np.int32), *items]),
+            np.concatenate([np.empty(0, np.float32), *(each[:end] for _, each in ordered)]),
         )
 
     def check(self) -> None:
@@ -137,7 +145,7 @@ class OnlineTotals:
         """The lock is not held while the store is read, so a slow read delays no other request."""
         names = keys.names.to_pylist()
         with self._lock:
-            found = {name: self._cache[name] for name in names if name in self._cache}
+            found = {name: each for name in names if (each := self._cache.get(name))}
         if unread := [name for name in names if name not in found]:
             fetched = dict(zip(unread, self._fetch(unread), strict=True))
             with self._lock:

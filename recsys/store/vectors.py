@@ -47,12 +47,16 @@ class StoredVectors:
 
     def read(self, users: pa.Array, as_of: int) -> Floats:
         """Shape (users, dimensions)."""
-        names = pa.concat_arrays([pa.array([ANYONE]), users.drop_null().unique()])
-        vectors = self.online(names) if as_of == self.online_from else whole(self._offline(names, as_of)["embedding"])
-        if not vectors[0].is_valid:
+        asked = users.to_pylist()
+        names = list(dict.fromkeys([ANYONE, *filter(None, asked)]))
+        if as_of == self.online_from:
+            vectors = self._online_vectors(names)
+        else:
+            vectors = self._offline(pa.array(names), as_of)["embedding"].to_numpy()
+        if (anyone := vectors[0]) is None:
             raise lost(self.view)
-        known = names.filter(vectors.is_valid())
-        return as_matrix(vectors, len(vectors[0]))[np.maximum(codes(users, known), 0)]
+        known = {name: each for name, each in zip(names, vectors, strict=True) if each is not None}
+        return np.array([known.get(name, anyone) for name in asked], np.float32).reshape(-1, len(anyone))
 
     def peers(self, owners: pa.Array, as_of: Ints) -> Floats:
         """NaN for an owner with no vector yet. Shape (owners, PEER_FEATURES)."""
@@ -61,21 +65,26 @@ class StoredVectors:
             stored = self._offline(owners, as_of, PEER_FEATURES)
             return np.array([floats(stored[name]) for name in PEER_FEATURES]).T
         distinct, nothing = pa.concat_arrays([pa.array([ANYONE]), owners]).unique(), [np.nan] * len(PEER_FEATURES)
-        if (found := self._online(distinct))[0] is None:
+        if (found := self._online(distinct.to_pylist()))[0] is None:
             raise lost(self.view)
         values = [[each[name].double_val for name in PEER_FEATURES] if each else nothing for each in found]
         return np.array(values)[codes(owners, distinct)]
 
     def online(self, ids: pa.Array) -> pa.Array:
-        vectors = [each and list(each["embedding"].float_list_val.val) for each in self._online(ids)]
-        return pa.array(vectors, pa.list_(pa.float32()))
+        return pa.array(self._online_vectors(ids.to_pylist()), pa.list_(pa.float32()))
+
+    def _online_vectors(self, ids: list[str]) -> list[Floats | None]:
+        return [
+            np.array(each["embedding"].float_list_val.val[:], np.float32) if each else None
+            for each in self._online(ids)
+        ]
 
     @cached_property
     def _feast_view(self) -> FeatureView:
         return self.store.get_feature_view(self.view)
 
-    def _online(self, ids: pa.Array) -> list[dict[str, Any] | None]:
-        return read_online(self.store, self._feast_view, {self.join_key: ids.to_pylist()})
+    def _online(self, ids: list[str]) -> list[dict[str, Any] | None]:
+        return read_online(self.store, self._feast_view, {self.join_key: ids})
 
     def _offline(self, ids: pa.Array, as_of: Ints | int, features: Sequence[str] = ("embedding",)) -> pa.Table:
         entities = pd.DataFrame(

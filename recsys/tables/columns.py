@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 import pyarrow as pa
 
 from recsys.config import Column, Config, RankConfig
+from recsys.config.common import per_config
 from recsys.errors import InputError
 from recsys.schema import Attribute, Schema
 from recsys.tables.expressions import Expression, Input
@@ -13,6 +14,7 @@ from recsys.tables.sheet import Sheet
 from recsys.tables.values import ValueKind
 
 
+@per_config
 def eligibility(config: RankConfig) -> Expression | None:
     if config.eligible is None:
         return None

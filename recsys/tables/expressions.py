@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 import duckdb
 import pyarrow as pa
@@ -27,16 +28,9 @@ class Expression:
     text: str
     key: str  # its place in the config, for messages
 
-    @cached_property
+    @property
     def _tree(self) -> exp.Expr:
-        try:
-            trees = sqlglot.parse(self.text, dialect="duckdb")
-        except (sqlglot.errors.SqlglotError, RecursionError):
-            raise InputError(f"{self.key}: cannot read this as SQL: {self.text}") from None
-        tree = trees[0]
-        if len(trees) > 1 or not isinstance(tree, exp.Condition) or tree.find(exp.Query, exp.Window, exp.AggFunc):
-            raise InputError(f"{self.key} must be one SQL expression over the columns of one row, not: {self.text}")
-        return tree
+        return _parsed(self.text, self.key)
 
     @cached_property
     def inputs(self) -> list[Input]:
@@ -85,6 +79,18 @@ class Expression:
         if result.type != pa.bool_():
             raise InputError(f"{self.key} must be true or false, but gives {result.type}: {self.text}")
         return result.fill_null(False)
+
+
+@lru_cache(1_024)
+def _parsed(text: str, key: str) -> exp.Expr:
+    try:
+        trees = sqlglot.parse(text, dialect="duckdb")
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        raise InputError(f"{key}: cannot read this as SQL: {text}") from None
+    tree = trees[0]
+    if len(trees) > 1 or not isinstance(tree, exp.Condition) or tree.find(exp.Query, exp.Window, exp.AggFunc):
+        raise InputError(f"{key} must be one SQL expression over the columns of one row, not: {text}")
+    return tree
 
 
 def _input(column: exp.Column) -> Input:

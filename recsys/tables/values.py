@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import lru_cache
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ MAX_NUMBER = 1e24  # so that sums of them still fit the model's 32-bit floats
 TIME = pa.timestamp("us")
 _EARLIEST, _LATEST = np.array(["1700-01-01", "2260-01-01"], "datetime64[us]").astype(np.int64)
 
+_PLAIN_TYPES = (pa.string(), pa.int64(), pa.list_(pa.string()))
 _NO_VALUE = ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", "\\n"]
 _TRUE, _FALSE = ["true", "t", "yes", "y", "1", "1.0"], ["false", "f", "no", "n", "0", "0.0"]
 _DECORATION = r"(?i)^[a-z]{1,2}\$|[\p{Sc}\p{Zs}'\x{2019}]|^(usd|eur|gbp|cad|aud|chf) |(usd|eur|gbp|cad|aud|chf)$"
@@ -57,7 +59,21 @@ def parse(column: pa.Array | pa.ChunkedArray, kind: ValueKind, spelling: Spellin
     column = whole(column)
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
+    if len(column) == 1 and kind in ("id", "category", "set") and (value := _small(column)) is not None:
+        return _parse_one(value, column.type, kind, spelling.missing)
     return _PARSERS[kind](column, spelling)
+
+
+def _small(column: pa.Array) -> Any:
+    """Its one value as a key for a cache, unless that is long or unusual."""
+    value = column[0].as_py() if column.type in _PLAIN_TYPES else None
+    return None if len(str(value)) > 200 else tuple(value) if isinstance(value, list) else value
+
+
+@lru_cache(20_000)
+def _parse_one(value: Any, given_as: pa.DataType, kind: ValueKind, missing: tuple[str, ...]) -> pa.Array:
+    """Online, the same few values come again and again, and Arrow's cost is all in the call."""
+    return _PARSERS[kind](pa.array([value], given_as), Spelling(missing))
 
 
 def infer(column: pa.Array, spelling: Spelling) -> ValueKind:
@@ -85,7 +101,7 @@ def infer(column: pa.Array, spelling: Spelling) -> ValueKind:
 
 
 def _any(mask: pa.Array) -> bool:
-    return bool(pc.any(mask).as_py())
+    return bool(whole(mask).true_count)
 
 
 def _refuse(where: pa.Array, problem: str, option: str | None = None) -> None:
@@ -111,6 +127,8 @@ def _by_distinct(parser: Callable[[pa.Array, Spelling], pa.Array]) -> Callable[[
     def parse_distinct(column: pa.Array, spelling: Spelling) -> pa.Array:
         if pa.types.is_nested(column.type):
             raise BadValues(column.is_valid(), "is a list or a record, which only the kind set can hold")
+        if len(column) == 1 and not column.null_count:
+            return parser(column, spelling)
         encoded = (
             column.cast(pa.string()).dictionary_encode() if column.type == pa.null() else column.dictionary_encode()
         )
@@ -132,7 +150,12 @@ def _text(column: pa.Array, spelling: Spelling) -> pa.Array:
         text = pc.utf8_trim_whitespace(column.cast(pa.string()))
     except pa.ArrowException:
         raise BadValues(column.is_valid(), f"is of type {column.type}, which cannot be read as text") from None
-    return _without(text, pc.is_in(text, pa.array(["", *spelling.missing])))
+    return _without(text, pc.is_in(text, options=_blanks(spelling.missing)))
+
+
+@lru_cache(64)
+def _blanks(missing: tuple[str, ...]) -> pc.SetLookupOptions:
+    return pc.SetLookupOptions(pa.array(["", *missing]))
 
 
 def _token(column: pa.Array, spelling: Spelling) -> pa.Array:
@@ -152,6 +175,8 @@ def _label(column: pa.Array, spelling: Spelling) -> pa.Array:
 
 
 def _id(column: pa.Array, spelling: Spelling) -> pa.Array:
+    if pa.types.is_integer(column.type):
+        return _text(column, spelling)
     if pa.types.is_floating(column.type):
         exact_below = 2.0 ** (np.finfo(column.type.to_pandas_dtype()).nmant + 1)
         _refuse(
@@ -190,11 +215,13 @@ def _set(column: pa.Array, spelling: Spelling) -> pa.Array:
 def _number(column: pa.Array, spelling: Spelling) -> pa.Array:
     if _is_number(column) or pa.types.is_boolean(column.type):
         numbers = column.cast(pa.float64(), safe=False)
-        stand_ins = _numerals(pa.array(spelling.missing, pa.string()), ".").drop_null()
-        numbers = _without(numbers, pc.or_(pc.is_nan(numbers), pc.is_in(numbers, stand_ins)))
+        numbers = _without(numbers, pc.is_nan(numbers))
+        if spelling.missing:
+            numbers = _without(numbers, pc.is_in(numbers, _numerals(pa.array(spelling.missing), ".").drop_null()))
     else:
         numbers = _by_distinct(_written_number)(column, spelling)
-    _refuse(pc.greater(pc.abs(numbers), MAX_NUMBER), f"is beyond the limit of {MAX_NUMBER:g}")
+    if (is_beyond := np.abs(floats(numbers)) > MAX_NUMBER).any():
+        raise BadValues(pa.array(is_beyond), f"is beyond the limit of {MAX_NUMBER:g}")
     return numbers
 
 
