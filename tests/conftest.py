@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 import yaml
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 
 import recsys
 from recsys.simulate.demo import FREELANCE, SALARIES
-from tests.markets import QUICK
-from tests.servers import Redis
+from tests.markets import APPLICATIONS, JOBS, QUICK, config_for
+from tests.servers import Redis, program
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -79,3 +80,28 @@ def real_data():
     if not os.environ.get("RECSYS_DATA"):
         pytest.skip("RECSYS_DATA is not set")
     return Path(os.environ["RECSYS_DATA"])
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def write(jobs=JOBS, applications=APPLICATIONS, **requests):
+        for name, text in (("jobs.csv", jobs), ("applications.csv", applications)):
+            (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        config = config_for("jobs.csv", "applications.csv", context={"work": "category", "budget": "number"})
+        config["requests"] |= requests
+        return config
+
+    return write
+
+
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        page, errors = browser.new_page(), []
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+        browser.close()
+    assert errors == []

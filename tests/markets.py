@@ -4,12 +4,16 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pytest
 
+from recsys import InputError
 from recsys.cli import main
 from recsys.project import Project
 from recsys.simulate import salaries
 from recsys.tables.history import read_history
 
+JOBS = "job,posted,work,budget\n1,2024-01-01,Photo,100.5\n2,2024-01-13,Café,1200\n"
+APPLICATIONS = "job,person,applied,hired,hired_at\n1,007,2024-01-02,true,2024-01-03\n2,7,2024-01-14,false,2024-01-15\n"
 QUICK = {
     "ranker": {"snapshots": 5, "max_trees": 20},
     "embeddings": {"max_epochs": 3, "dimensions": 16},
@@ -44,6 +48,12 @@ def config_for(jobs, applications, workdir=".recsys", *, context=None, feedback=
 def history_of(config, as_of=None):
     project = Project.open(config)
     return read_history(project.config, project.folder, None if as_of is None else as_of.value // 1_000)
+
+
+def error_of(config):
+    with pytest.raises(InputError) as caught:
+        history_of(config)
+    return str(caught.value)
 
 
 def random_market(seed, workdir, jobs=25, people=6, days=12):

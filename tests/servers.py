@@ -5,9 +5,11 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import pytest
@@ -19,11 +21,12 @@ from recsys.serving.access import Access
 from recsys.serving.app import create_app
 
 PASSWORD = "s3cret=word"
+_POSTGRES = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
 
 
 def program(name):
     """Skips the test where it is not installed, unless RECSYS_NO_SKIPS is set."""
-    if not (path := shutil.which(name)):
+    if not (path := shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *map(str, _POSTGRES)]))):
         (pytest.fail if os.environ.get("RECSYS_NO_SKIPS") else pytest.skip)(f"{name} is not installed")
     return path
 
@@ -63,6 +66,27 @@ class Redis:
     def stop(self):
         self.process.kill()
         self.process.wait()
+
+
+@contextmanager
+def postgres():
+    """The URL of an empty database. PostgreSQL refuses to run as root."""
+    initdb, control, port = program("initdb"), program("pg_ctl"), free_port()
+    user = "nobody" if os.getuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "password").write_text(PASSWORD)
+        if user:
+            shutil.chown(folder, user)
+
+        def call(*command):
+            subprocess.run([*command, "-D", "data"], cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
+
+        call(initdb, "--username=shop", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--no-sync")
+        call(control, "start", "-o", f"-h 127.0.0.1 -p {port} -k {folder}")
+        try:
+            yield f"postgresql://shop:{PASSWORD}@127.0.0.1:{port}/postgres"
+        finally:
+            call(control, "stop", "--mode=immediate")
 
 
 @contextmanager

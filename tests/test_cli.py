@@ -87,3 +87,15 @@ def test_json_is_all_that_goes_to_standard_output(copied, capsys):
 def test_sql_prints_the_definition(trained, capsys):
     _, out, _ = command(capsys, "sql", trained)
     assert "CASE WHEN past_request.context_type_of_work = this_request.context_type_of_work" in out
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["run", "recsys.yaml"], ["score", "recsys.yaml", "a.csv", "--out", "b.csv"]]
+)
+def test_help_and_config_errors_import_nothing_heavy(tmp_path, arguments):
+    (tmp_path / "recsys.yaml").write_text("task: rank\nrequest: {}")
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "recsys", *arguments], cwd=tmp_path, capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported and not imported & {"numpy", "pandas", "pyarrow", "duckdb", "torch", "feast", "xgboost"}

@@ -9,12 +9,14 @@ import pandas as pd
 import pytest
 import yaml
 from feast import FeatureStore
+from feast.infra.online_stores.redis import RedisOnlineStore
 from filelock import FileLock
 
 import recsys
 from recsys.evaluation.metrics import Estimate
 from recsys.evaluation.report import Headline
 from recsys.rank import building
+from recsys.store.address import Address
 from recsys.store.state import State
 from tests.markets import command
 from tests.servers import PASSWORD
@@ -224,3 +226,8 @@ def test_blocks_act_at_once_and_survive_a_rollback(copied, capsys):
     assert not model.score(copied.parent / "new_jobs.csv").freelancer_id.isin(before[:2]).any()
     assert recsys.unblock(copied, before[:2]) == command(capsys, "block", copied)[1].split() == ["newcomer"]
     assert model.recommend(JOB).freelancer_id.tolist() == before
+
+
+def test_a_password_with_a_comma_survives_feasts_connection_string():
+    settings = Address("recsys", "redis://:a,b%22c@localhost").settings(1)
+    assert RedisOnlineStore._parse_connection_string(settings["connection_string"])[1]["password"] == 'a,b"c'

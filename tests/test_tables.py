@@ -3,33 +3,9 @@
 import pandas as pd
 import pytest
 
-from recsys import InputError
 from recsys.project import Project
 from recsys.tables.new import read_requests
-from tests.markets import config_for, day, history_of
-
-JOBS = "job,posted,work,budget\n1,2024-01-01,Photo,100.5\n2,2024-01-13,Café,1200\n"
-APPLICATIONS = "job,person,applied,hired,hired_at\n1,007,2024-01-02,true,2024-01-03\n2,7,2024-01-14,false,2024-01-15\n"
-
-
-@pytest.fixture
-def files(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def write(jobs=JOBS, applications=APPLICATIONS, **requests):
-        for name, text in (("jobs.csv", jobs), ("applications.csv", applications)):
-            (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        config = config_for("jobs.csv", "applications.csv", context={"work": "category", "budget": "number"})
-        config["requests"] |= requests
-        return config
-
-    return write
-
-
-def error_of(config):
-    with pytest.raises(InputError) as caught:
-        history_of(config)
-    return str(caught.value)
+from tests.markets import APPLICATIONS, JOBS, config_for, day, error_of, history_of
 
 
 @pytest.mark.parametrize(
