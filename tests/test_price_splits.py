@@ -80,7 +80,7 @@ def test_held_out_values_change_no_prediction(scheme, tmp_path):
     rows, value = np.concatenate(list(first.held_out.values())), records.table["value"].to_numpy().copy()
     value[rows] *= 3
     table = records.table.set_column(records.table.column_names.index("value"), "value", pa.array(value))
-    second = trial(type(records)(table, records.cutoff, records.habits, []), "b")
+    second = trial(type(records)(table, records.cutoff, records.habits, [], []), "b")
     (levels, quotes), (levels_after, quotes_after) = first.levels(rows), second.levels(rows)
     for method in levels:
         np.testing.assert_allclose(levels[method], levels_after[method], rtol=1e-6)

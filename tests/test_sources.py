@@ -96,7 +96,7 @@ def test_a_pattern_joins_files_of_any_kind_and_names_the_one_at_fault(reading, t
     (folder / "c.csv").write_text("job,posted,work,budget\n,,,\n3,2024-01-20,x,lots\n")
     assert error_of(reading("jobs/*")).startswith('jobs/c.csv, column "budget", row 2: "lots"')
     (folder / "c.csv").write_text("job,posted,work,cost\n3,2024-01-20,x,1\n")
-    assert 'jobs/c.csv has no column "budget"' in error_of(reading("jobs/*"))
+    assert 'jobs/c.csv has no column "BUDGET"' in error_of(reading("jobs/*"))
 
 
 def test_a_row_with_only_other_columns_filled_is_counted(files):
@@ -116,7 +116,8 @@ def test_a_table_and_a_query_in_chunks(reading, database, monkeypatch):
 def test_postgresqls_own_types(reading, postgres_url):
     id = UUID(int=5)
     query = f"""
-        SELECT '{id}'::uuid AS job, '2024-01-01 02:00+02'::timestamptz AS posted, ARRAY['B', 'a'] AS work, 1.50::numeric AS budget
+        SELECT '{id}'::uuid AS job, '2024-01-01 02:00+02'::timestamptz AS posted, ARRAY['B', 'a'] AS work,
+            1.50::numeric AS budget
         UNION ALL SELECT NULL, now(), NULL, NULL"""
     config = reading({"url": postgres_url, "query": query})
     config["requests"]["context"]["work"] = "set"
