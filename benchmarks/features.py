@@ -58,8 +58,10 @@ def measure(project: Project, sample: int) -> None:
 
     with (workdir := Workdir.of(project)).building(project):
         workdir.feature_repo.mkdir()
-        folder = workdir.new_release_folder()
-        _, totals_seconds = timed(lambda: write_totals(history, schema, vocabulary, measures, folder))
+        folder, checkpoints = workdir.new_release_folder(), [history.start, *timeline.checkpoints]
+        _, totals_seconds = timed(
+            lambda: write_totals(history, schema, vocabulary, measures, folder, checkpoints, True)
+        )
         reader = define_totals(workdir, folder, measures)
         (pairs, as_of), read_seconds = timed(lambda: all_features(timeline, matcher, reader))
 

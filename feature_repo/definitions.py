@@ -20,7 +20,7 @@ from feast.types import Array, Bytes, Float32, Float64, Int32, String, UnixTimes
 from recsys.features.measures import AGE, Measures
 from recsys.schema import OVERALL, Context, Schema
 from recsys.store.releases import Release
-from recsys.store.sources import SUPERSEDED_TAG
+from recsys.store.sources import FOLDER_TAG, SUPERSEDED_TAG
 from recsys.store.vectors import PEER_FEATURES
 from recsys.store.workdir import State, Workdir
 
@@ -35,12 +35,13 @@ def entity(join_key: str) -> Entity:
 def _view(name: str, path: str, keys: dict[str, str], features: list[Field], online: bool, about: str) -> FeatureView:
     """`keys` maps the file's columns to join keys. `path` is relative to the repository."""
     key_fields = [Field(name=key, dtype=Int32 if key in _INTEGER_KEYS else String) for key in keys.values()]
+    folder, is_totals, _ = path.partition("/totals")
     source = FileSource(
         name=name,
         path=path,
         timestamp_field="event_timestamp",
         field_mapping={column: key for column, key in keys.items() if column != key},
-        tags={SUPERSEDED_TAG: "superseded_at"},
+        tags={SUPERSEDED_TAG: "superseded_at"} | ({FOLDER_TAG: folder} if is_totals else {}),
     )
     entities = [entity(key) for key in keys.values()]
     return FeatureView(

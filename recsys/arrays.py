@@ -14,6 +14,7 @@ Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 
 NEVER = np.iinfo(np.int64).max
+BEFORE_ALL = -9 * 10**15  # any time that a table may hold
 _TIME, _FLOAT = pa.timestamp("us"), pa.float64()
 
 

@@ -11,7 +11,11 @@ from uuid import uuid4
 
 import duckdb
 import jinja2
+import psutil
 import pyarrow as pa
+
+BYTES_A_THREAD = 1_500_000_000
+"""What DuckDB may hold before it spills to disk. Left alone, it takes 80% of the machine, beside our own arrays."""
 
 
 def identifier(name: str) -> str:
@@ -56,6 +60,8 @@ def _database(process: int) -> duckdb.DuckDBPyConnection:
             "enable_external_file_cache": False,
         }
     )
+    (threads,) = database.execute("SELECT current_setting('threads')").fetchall()[0]
+    database.execute(f"SET memory_limit = '{min(threads * BYTES_A_THREAD, psutil.virtual_memory().total // 2)}B'")
     database.execute("SET GLOBAL TimeZone = 'UTC'")
     database.execute("SET GLOBAL asof_loop_join_threshold = 0")  # or an Arrow table is joined by a nested loop
     return database
@@ -74,3 +80,7 @@ def connect(**tables: Any) -> Iterator[duckdb.DuckDBPyConnection]:
 def query(sql: str, **tables: Any) -> pa.Table:
     with connect(**tables) as connection:
         return connection.execute(sql).to_arrow_table()
+
+
+def save(connection: duckdb.DuckDBPyConnection, sql: str, path: Path) -> None:
+    connection.execute(f"COPY ({sql}\n) TO {literal(path)} (FORMAT parquet, WRITE_BLOOM_FILTER false)")

@@ -2,7 +2,7 @@
 WITH source AS (
     SELECT {% for name, column in columns.items() %}{{ column | identifier }} AS {{ name | identifier }}, {% endfor %}
 
-    FROM {{ path | parquet }}
+    FROM {{ "worked_out" if is_worked_out else path | parquet }}
     WHERE {{ stamp | identifier }} <= make_timestamp({{ latest }})
 {% if superseded %}
       AND coalesce({{ superseded | identifier }} > make_timestamp({{ earliest }}), true)

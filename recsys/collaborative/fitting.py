@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from recsys.arrays import Ints, Mask, lottery
+from recsys.arrays import NEVER, Ints, Mask, lottery
 from recsys.collaborative.archive import Archive
 from recsys.embeddings.data import Events, World
 from recsys.embeddings.towers import Shape, save_towers
@@ -52,13 +52,31 @@ class Fitter:
             self.epochs = self._trainer.hold_steady(most, events[sample])
             return self._finish(events, world, as_of, COOLING * self.epochs)
 
+    @property
+    def is_history_long(self) -> bool:
+        """Whether two epochs of it would be over the budget."""
+        return (
+            self.archive.config.embeddings.max_epochs is None
+            and 2 * len(self.archive.history.interactions) > _BUDGET_FOR_RANKER
+        )
+
     def fit(self, moments: Sequence[int]) -> None:
+        """`moments` ascend. Each fit starts afresh or, in a long history, carries on with the latest events."""
+        self._trainer, since = None, -NEVER
         for done, as_of in enumerate(moments):
-            events, world = self.archive.events(as_of)[0], self.archive.world(as_of)
-            if self._is_enough(events):
-                self._trainer = self._new_trainer(events, world)
-                with part(done / len(moments), (done + 1) / len(moments)):
-                    self._finish(events, world, as_of, (1 + COOLING) * self.epochs)
+            (events, time), world = self.archive.events(as_of), self.archive.world(as_of)
+            if not self._is_enough(events):
+                continue
+            epochs = (1 + COOLING) * self.epochs
+            if self.is_history_long and self.archive.config.ranker.enabled:
+                recent = np.partition(time, -min(len(time), _BUDGET_FOR_RANKER))[-min(len(time), _BUDGET_FOR_RANKER)]
+                events = events[time >= min(recent, since)] if self._trainer else events
+                epochs = max(_BUDGET_FOR_RANKER / len(events), 1)
+            else:
+                self._trainer = None
+            self._trainer, since = self._trainer or self._new_trainer(events, world), as_of
+            with part(done / len(moments), (done + 1) / len(moments)):
+                self._finish(events, world, as_of, epochs)
 
     def carry_on(self, as_of: int) -> None:
         """Trains the last fit further, now that more is known, which costs a third of starting again."""

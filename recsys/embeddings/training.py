@@ -69,7 +69,9 @@ class Trainer:
         self._events, self._world = events, world
         self._data = DeviceData(matrix.damped(events), world, self.towers.shape.window, device)
         self._negatives = Negatives(settings.negatives, settings.negative_count, frequency, device)
-        most = 2_048 if device.type == "cpu" else 16_384
+        # Every step updates every row of the tables, so large ones call for fewer steps.
+        rows = self.towers.shape.items + self.towers.shape.users
+        most = int(np.clip(rows // 32, 2_048, 16_384)) if device.type == "cpu" else 16_384
         self._events_at_once = settings.batch or int(np.clip(len(events) // 50, 256, most))
 
     def hold_steady(self, most: int, validation: Events) -> int:

@@ -1,19 +1,22 @@
 """Running totals: how they are built, and how they are read as of a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from recsys.arrays import Floats, Ints, codes, members
-from recsys.database import connect, render
+from recsys.arrays import BEFORE_ALL, Floats, Ints, codes, members, timestamps, whole
+from recsys.database import connect, parquet, render, save
+from recsys.features.catalogue import read_item_ids
 from recsys.features.keys import Keys, Vocabulary, key_names
 from recsys.features.measures import Measures
-from recsys.schema import OVERALL, Schema
+from recsys.progress import advance
+from recsys.schema import Schema
 from recsys.tables.history import Past
 
 ALL_ITEMS = -1
@@ -44,34 +47,84 @@ def write_totals(
     vocabulary: Vocabulary,
     measures: Measures,
     folder: Path,
-    snapshots: Sequence[int] = (),
+    checkpoints: Iterable[int] | None = None,
+    keeps_facts: bool = False,
 ) -> None:
     """Writes a Parquet file for each context into `folder/totals`, and each key's code to `folder/keys.parquet`.
 
-    With `snapshots`, the totals are right at those ascending times only, and are much quicker to build.
+    With `checkpoints`, the files are right only at those times and from the cutoff on, and are far smaller.
+    With `keeps_facts`, `Facts` can work out the totals at any other time.
     """
     (folder / "totals").mkdir(parents=True)
-    items = pa.table({"item_code": np.arange(len(history.item_ids), dtype=np.int32), "item_id_text": history.item_ids})
     names: list[pa.Array] = []
-    with connect(interactions=history.interactions, items=items) as connection:
-        connection.execute(
-            render(
-                f"{measures.task}/facts",
-                schema=schema,
-                decay=measures.decay,
-                cutoff=history.cutoff,
-                snapshots=snapshots,
-            )
-        )
-        for context in schema.contexts:
+    with connect(interactions=history.interactions, items=_coded(history.item_ids)) as connection:
+        facts = render(f"{measures.task}/facts", schema=schema, decay=measures.decay, cutoff=history.cutoff)
+        if checkpoints is not None:
+            moments = sorted({*checkpoints, history.cutoff})
+            if keeps_facts:
+                (folder / "facts" / "keys").mkdir(parents=True)
+                pq.write_table(pa.table({"time": moments}), folder / "facts" / "checkpoints.parquet")
+                save(connection, facts, path := folder / "facts" / "facts.parquet")
+                facts = f"FROM {parquet(path)}"
+            facts = render("facts_at_checkpoints", facts=facts, measures=measures, checkpoints=moments)
+        connection.execute(f"CREATE TEMPORARY TABLE facts AS {facts}")
+        for done, context in enumerate(schema.contexts):
+            advance(done / len(schema.contexts))
             request, values = members(vocabulary.values(context, history.requests))
             distinct, first_code = values.unique().sort(), sum(map(len, names))
             key_code = first_code + np.arange(len(distinct), dtype=np.int32)
             names.append(key_names(context, distinct))
-            connection.register("keys", pa.table({"key_code": key_code, "context_value": distinct}))
-            connection.register(
-                "request_keys", pa.table({"request": request, "key_code": key_code[codes(values, distinct)]})
+            request_keys = pa.table(
+                {"request": request.astype(np.int32), "key_code": key_code[codes(values, distinct)]}
             )
-            path = folder / "totals" / f"{context.slug}.parquet"
-            connection.execute(render("running_totals", measures=measures, is_overall=context == OVERALL, path=path))
+            if keeps_facts:
+                pq.write_table(request_keys, folder / "facts" / "keys" / f"{context.slug}.parquet")
+            connection.register("keys", pa.table({"key_code": key_code, "context_value": distinct}))
+            connection.register("request_keys", request_keys)
+            totals = render("running_totals", measures=measures, by_item=False, has_base=False)
+            save(connection, totals, folder / "totals" / f"{context.slug}.parquet")
     pq.write_table(pa.table({"context_key": pa.concat_arrays(names)}), folder / "keys.parquet")
+
+
+def _coded(item_ids: pa.Array) -> pa.Table:
+    return pa.table({"item_code": np.arange(len(item_ids), dtype=np.int32), "item_id_text": item_ids})
+
+
+def read_key_names(folder: Path) -> pa.Array:
+    """By their codes in the totals."""
+    return whole(pq.read_table(folder / "keys.parquet")["context_key"])
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a folder's totals were added up from, for the times that its files do not hold."""
+
+    folder: Path
+    checkpoints: Ints  # the last is the cutoff
+
+    @classmethod
+    def needed_for(cls, folder: Path, moments: Ints) -> "Facts | None":
+        if not (path := folder / "facts" / "checkpoints.parquet").exists():
+            return None
+        checkpoints = pq.read_table(path)["time"].to_numpy()
+        return None if (np.isin(moments, checkpoints) | (moments > checkpoints[-1])).all() else cls(folder, checkpoints)
+
+    def totals(self, measures: Measures, moments: Ints, key: Ints, item: Ints | None = None) -> pa.Table:
+        """Rows like the files', right at these moments: for each key with its item or, given none, with every item."""
+        moments, keys = np.unique(moments), np.unique(key[key >= 0]).astype(np.int32)
+        values = pc.list_element(pc.split_pattern(read_key_names(self.folder).take(keys), "=", max_splits=1), 1)
+        settings = {
+            "folder": self.folder,
+            "measures": measures,
+            "by_item": item is not None,
+            "checkpoint": self.checkpoints[self.checkpoints <= moments[0]].max(initial=BEFORE_ALL),
+            "latest": moments[-1],
+        }
+        with connect(
+            wanted=pa.table({"key_code": key} | ({} if item is None else {"item_code": item})),
+            keys=pa.table({"key_code": keys, "context_value": values}),
+            items=_coded(read_item_ids(self.folder)),
+            moments=pa.table({"moment": timestamps(moments)}),
+        ) as connection:
+            connection.execute(render("between_checkpoints", **settings))
+            return connection.execute(render("running_totals", has_base=True, **settings)).to_arrow_table()

@@ -68,7 +68,7 @@ def fit_layers(
     is_sound = soundness(records, stored, limit)
 
     past, moments = past_of(records, stored, is_sound, cutoff, config), snapshots(records, config.layers.snapshots)
-    write_totals(past, schema, vocabulary, measures, folder, () if for_any_time else moments.tolist())
+    write_totals(past, schema, vocabulary, measures, folder, None if for_any_time else moments.tolist())
     with part(0.5, 0.5):
         has_vectors = write_peers(past, np.r_[moments, cutoff], config, vocabulary, folder)
     vectors = define_vectors(workdir, folder, schema, "owner") if has_vectors else None

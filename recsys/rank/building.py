@@ -4,6 +4,8 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from recsys.arrays import times
 from recsys.collaborative.archive import Archive
 from recsys.collaborative.vintages import fit_times, open_lexicon, write_vintages
@@ -26,6 +28,8 @@ from recsys.store.workdir import Workdir
 from recsys.tables.history import History, read_history
 from recsys.tables.new import show_time
 
+_RECENT_SHARES = np.array([0.5, 0.85, 0.98])
+
 
 def train(project: Project[RankConfig], as_of: int | None, workdir: Workdir, folder: Path) -> Built:
     config = project.config
@@ -37,7 +41,9 @@ def train(project: Project[RankConfig], as_of: int | None, workdir: Workdir, fol
     earlier = timeline.earlier_requests()
     vocabulary = Vocabulary.fit(timeline.schema.given, earlier, config.features)
     decay = Decay.fit(times(earlier["time"]), history.cutoff, config.features)
-    release = _with_totals(Release(folder, Manifest.of(folder, config, history, vocabulary, decay)), history)
+    release = _with_totals(
+        Release(folder, Manifest.of(folder, config, history, vocabulary, decay)), history, timeline.checkpoints
+    )
     return _finish(release, history, *training.train(timeline, workdir, release))
 
 
@@ -46,7 +52,7 @@ def refresh(project: Project[RankConfig], as_of: int | None, live: Release, fold
     with stage("Reading the sources"):
         history = read_history(project.config, project.folder, as_of)
     history = replace(history, cutoff=max(history.cutoff, live.manifest.trained_until))  # rows may have been lost
-    release = _with_totals(Release(folder, live.manifest.refreshed(folder, project.config, history)), history)
+    release = _with_totals(Release(folder, live.manifest.refreshed(folder, project.config, history)), history, [])
     if len(fit_times(live.folder)):
         with stage("Computing vectors"):
             shutil.copytree(live.folder / "models" / "towers", folder / "models" / "towers")
@@ -60,9 +66,13 @@ def history_of(release: Release, config: RankConfig, folder: Path) -> History:
     return read_history(config, folder, release.manifest.cutoff)
 
 
-def _with_totals(release: Release, history: History) -> Release:
+def _with_totals(release: Release, history: History, for_training: list[int]) -> Release:
+    """Back-dated requests are mostly recent ones, so checkpoints grow closer towards the end."""
+    time, manifest = times(history.requests["time"]), release.manifest
+    recent = time[(_RECENT_SHARES * len(time)).astype(int)].tolist()
     with stage("Building running totals"):
-        write_totals(history, release.schema, release.manifest.vocabulary, release.measures, release.folder)
+        checkpoints = [*for_training, *recent[-1 if for_training else 0 :]]
+        write_totals(history, release.schema, manifest.vocabulary, release.measures, release.folder, checkpoints, True)
     return release
 
 

@@ -111,6 +111,11 @@ class Timeline:
         starts = self._time_at(np.r_[earlier, np.linspace(1 - later, 1, after, endpoint=False)])
         return [Window(start, end) for start, end in pairwise([*sorted(set(starts)), self.history.cutoff])]
 
+    @property
+    def checkpoints(self) -> list[int]:
+        """The times as of which training reads the totals."""
+        return [self.test_start, *(window.start for window in self.windows)]
+
     def earlier_requests(self) -> pa.Table:
         """What bins and vocabularies may be fitted on."""
         return self.history.requests.slice(0, max(int(np.searchsorted(self.request_times, self.test_start)), 1))

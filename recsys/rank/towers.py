@@ -30,9 +30,10 @@ class TowerSchedule:
         starts, cutoff = [window.start for window in timeline.windows], timeline.history.cutoff
         if timeline.config.ranker.enabled:
             tuned_at = max((start for start in starts if start < timeline.test_start), default=timeline.test_start)
-            fitter.choose_epochs(tuned_at)
+            if is_tuned := not fitter.is_history_long:
+                fitter.choose_epochs(tuned_at)
             with stage("Training the towers at each snapshot"):
-                fitter.fit([moment for moment in (*starts, cutoff) if moment != tuned_at])
+                fitter.fit([moment for moment in (*starts, cutoff) if not (is_tuned and moment == tuned_at)])
         else:
             fitter.choose_epochs(timeline.test_start)
             with stage("Training the towers on all data"):

@@ -179,7 +179,7 @@ def _judge_new_users(maker: ListMaker, towers: TowerSchedule, folder: Path, like
     hidden = lottery(timeline.user, config.seed) < config.evaluation.user_share
     earlier, history = timeline.earlier_requests(), timeline.history.without_requests(hidden)
     vocabulary = Vocabulary.fit(timeline.schema.given, earlier.filter(~hidden[: len(earlier)]), config.features)
-    write_totals(history, timeline.schema, vocabulary, measures, folder, [window.start for window in timeline.windows])
+    write_totals(history, timeline.schema, vocabulary, measures, folder, timeline.checkpoints)
     matcher = replace(maker.matcher, vocabulary=vocabulary, vintages=None)
     if like.method != "context only":
         matcher = towers.without_users(matcher, history, folder)

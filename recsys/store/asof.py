@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from feast import FeatureView, FileSource, RepoConfig
 from feast.data_format import ParquetFormat
@@ -21,9 +22,12 @@ from feast.infra.offline_stores.duckdb import DuckDBOfflineStore, DuckDBOfflineS
 from feast.infra.offline_stores.offline_store import RetrievalJob, RetrievalMetadata
 from feast.types import String
 
-from recsys.arrays import NEVER, times
+from recsys.arrays import NEVER, codes, times
 from recsys.database import query, render
-from recsys.store.sources import describe
+from recsys.features.catalogue import read_item_ids
+from recsys.features.totals import Facts, read_key_names
+from recsys.store.releases import Release
+from recsys.store.sources import FOLDER_TAG, bounds_of, describe
 
 
 class AsofOfflineStoreConfig(DuckDBOfflineStoreConfig):
@@ -113,14 +117,31 @@ def _join_view(config: RepoConfig, view: FeatureView, features: list[str], rows:
         given = view.projection.join_key_map.get(key, key)
         offline_utils.assert_expected_columns_in_entity_df(dict.fromkeys(rows.column_names), {given}, given)
         entities[key] = rows[given].cast(pa.string()) if kinds[key] == String else rows[given]
-    moments = times(time.drop_null())
-    bounds = {"earliest": moments.min(), "latest": moments.max()} if len(moments) else {"earliest": 0, "latest": 0}
+    asked = pa.table(entities).drop_null()
+    tables = {"entities": asked} | _between_checkpoints(config, view, source, asked)
+    source |= bounds_of(times(asked["entity_time"])) | {"is_worked_out": "worked_out" in tables}
     ttl = round(view.ttl.total_seconds() * 1e6) if view.ttl else 0
-    sql = render("point_in_time", **source, **bounds, ttl=ttl)
-    found = query(sql, entities=pa.table(entities).drop_null())
+    found = query(render("point_in_time", **source, ttl=ttl), **tables)
     position = np.full(len(rows), NEVER)
     position[found["entity_row"].to_numpy()] = np.arange(len(found))
     return found.take(pa.array(position, mask=position == NEVER))
+
+
+def _between_checkpoints(
+    config: RepoConfig, view: FeatureView, source: dict[str, Any], asked: pa.Table
+) -> dict[str, pa.Table]:
+    """Rows to read in place of the view's files, where those do not hold the times that are asked for."""
+    tag, moments = view.batch_source.tags.get(FOLDER_TAG), times(asked["entity_time"])
+    if not (facts := tag and Facts.needed_for(config.repo_path / tag, moments)):
+        return {}
+    keys = {source["columns"][key]: asked[key] for key in source["keys"]}
+    if "key_code" in keys:
+        key, item = keys["key_code"].to_numpy(), keys["item_code"].to_numpy()
+    else:
+        values = keys.get("context_value", pa.repeat("", len(asked)))
+        key = codes(pc.binary_join_element_wise(Path(source["path"]).stem, values, "="), read_key_names(facts.folder))
+        item = codes(keys["item_id_text"], read_item_ids(facts.folder))
+    return {"worked_out": facts.totals(Release.open(facts.folder).measures, moments, key, item)}
 
 
 class _Job(RetrievalJob):

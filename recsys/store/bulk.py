@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import islice, repeat
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -19,6 +20,7 @@ from feast.infra.online_stores.sqlite import SqliteOnlineStore
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
 from feast.type_map import python_values_to_proto_values
+from feast.types import Bytes
 from google.protobuf.timestamp_pb2 import Timestamp
 from redis import Redis
 
@@ -64,9 +66,14 @@ class BulkEngine(LocalComputeEngine):
 def latest_rows(
     config: RepoConfig, view: FeatureView, features: list[str], start: int, end: int
 ) -> Iterator[pa.RecordBatch]:
-    with connect() as offline:
-        sql = render("latest_rows", **describe(config, view, features), start=start, end=end)
-        yield from offline.execute(sql).to_arrow_reader(_ROWS_AT_ONCE)
+    source = describe(config, view, features)
+    is_packed = any(
+        each.dtype == Bytes for each in view.features
+    )  # a file of those is about as much as memory should hold
+    for path in sorted(Path(source["path"]).iterdir()) if is_packed else [source["path"]]:
+        with connect() as offline:
+            sql = render("latest_rows", **source | {"path": path}, start=start, end=end)
+            yield from offline.execute(sql).to_arrow_reader(_ROWS_AT_ONCE)
 
 
 def _write_redis(client: Redis, project: str, view: FeatureView, rows: pa.RecordBatch) -> None:
@@ -148,7 +155,7 @@ def _serialized_values(feature: Field, column: pa.Array) -> pa.Array:
 
 
 def _each_distinct(column: pa.Array, serialize: Callable[[list[Any]], list[bytes]]) -> pa.Array:
-    if pa.types.is_list(column.type):  # vectors, which never repeat
+    if pa.types.is_list(column.type) or pa.types.is_binary(column.type):  # vectors and postings never repeat
         return pa.array(serialize(column.to_pylist()), pa.binary())
     encoded = column.dictionary_encode(null_encoding="encode")
     return pa.array(serialize(encoded.dictionary.to_pylist()), pa.binary()).take(encoded.indices)

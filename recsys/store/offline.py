@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 from feast import FeatureStore
 
-from recsys.arrays import Floats, Ints, codes, timestamps, whole
+from recsys.arrays import Floats, Ints, codes, timestamps
 from recsys.database import query, render
 from recsys.features.keys import Keys
 from recsys.features.measures import Measures
-from recsys.features.totals import Leaders
+from recsys.features.totals import Facts, Leaders, read_key_names
 from recsys.schema import Context
+from recsys.store.sources import bounds_of
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class OfflineTotals:
 
     @cached_property
     def key_names(self) -> pa.Array:
-        return whole(pq.read_table(self.folder / "keys.parquet")["context_key"])
+        return read_key_names(self.folder)
 
     def read(self, keys: Keys, key: Ints, item: Ints) -> Floats:
         as_of = keys.as_of[key]
@@ -47,15 +47,10 @@ class OfflineTotals:
 
     def leaders(self, keys: Keys, most: int | None) -> Leaders:
         """Read from the view's source, since Feast can look a key up but cannot list a key's items."""
-        asked = pa.table(
-            {
-                "key": np.arange(len(keys)),
-                "key_code": codes(keys.names, self.key_names),
-                "as_of": timestamps(keys.as_of),
-            }
-        )
-        bounds = (
-            {"earliest": keys.as_of.min(), "latest": keys.as_of.max()} if len(keys) else {"earliest": 0, "latest": 0}
-        )
-        sql = render("rank/leaders", path=self.folder / "totals", measures=self.measures, most=most, **bounds)
-        return Leaders(*(column.to_numpy() for column in query(sql, asked=asked).columns))
+        code = codes(keys.names, self.key_names)
+        tables = {"asked": pa.table({"key": np.arange(len(keys)), "key_code": code, "as_of": timestamps(keys.as_of)})}
+        if facts := Facts.needed_for(self.folder, keys.as_of):
+            tables["worked_out"] = facts.totals(self.measures, keys.as_of, code)
+        source = {"path": self.folder / "totals", "is_worked_out": bool(facts), **bounds_of(keys.as_of)}
+        sql = render("rank/leaders", measures=self.measures, most=most, **source)
+        return Leaders(*(column.to_numpy() for column in query(sql, **tables).columns))

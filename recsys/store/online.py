@@ -5,6 +5,7 @@ reads then serve both retrieval and features.
 """
 
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -19,15 +20,16 @@ from feast.protos.feast.types.Value_pb2 import Value
 from propcache import cached_property
 
 from recsys.arrays import Floats, Ints, offsets, slices, timestamps
-from recsys.database import query, render
+from recsys.database import connect, render
 from recsys.errors import StoreError
 from recsys.features.keys import Keys
 from recsys.features.measures import Measures
-from recsys.features.totals import Leaders
+from recsys.features.totals import Leaders, read_key_names
 from recsys.store.address import reaching_the_store
 
 CACHE_BYTES = 512 * 2**20
 _KEYS_AT_ONCE = 5_000
+_ROWS_AT_ONCE = 500_000
 _NO_ITEM = -2
 WITNESS_FILE = "the-witness.parquet"  # written last
 _WITNESS = "written"
@@ -64,21 +66,38 @@ def _record(measures: Measures) -> np.dtype:
 
 def write_postings(folder: Path, measures: Measures, cutoff: int) -> None:
     """Packs the totals in `folder` as they stand at the cutoff: the source of the release's `postings` view."""
-    names = pq.read_table(folder / "keys.parquet")["context_key"]
+    names = read_key_names(folder)
     (folder / "postings").mkdir()
     for path in sorted((folder / "totals").iterdir()):
-        rows = query(render("postings", path=path, measures=measures, cutoff=cutoff))
-        records = np.empty(len(rows), _record(measures))
-        records["item"], records["activity"] = rows["item_code"].to_numpy(), rows["activity"].to_numpy()
-        records["totals"] = measures.as_of(rows, cutoff)
-        key, starts = np.unique(rows["key_code"].to_numpy(), return_index=True)
-        bounds = np.r_[starts, len(rows)].astype(np.int64) * records.itemsize
-        packed = pa.Array.from_buffers(pa.large_binary(), len(key), [None, pa.py_buffer(bounds), pa.py_buffer(records)])
-        _write_packed(folder / "postings" / path.name, names.take(key), packed, cutoff)
+        with connect() as connection:
+            sql = render("postings", path=path, measures=measures, cutoff=cutoff)
+            for part, rows in enumerate(_whole_keys(connection.execute(sql).to_arrow_reader(_ROWS_AT_ONCE))):
+                key, packed = _packed(rows, measures, cutoff)
+                _write_packed(folder / "postings" / f"{path.stem}.{part}.parquet", names.take(key), packed, cutoff)
     _write_packed(folder / "postings" / WITNESS_FILE, [_WITNESS], pa.array([b"."], pa.large_binary()), cutoff)
 
 
-def _write_packed(path: Path, keys: pa.ChunkedArray | list[str], packed: pa.Array, cutoff: int) -> None:
+def _whole_keys(batches: pa.RecordBatchReader) -> Iterator[pa.Table]:
+    """The same rows, which are in the order of their keys, cut only between two keys."""
+    rows = batches.schema.empty_table()
+    for batch in batches:
+        key = (rows := pa.concat_tables([rows, pa.table(batch)]))["key_code"].to_numpy()
+        if len(batch) == _ROWS_AT_ONCE and (last := key.searchsorted(key[-1])):
+            yield rows[:last]
+            rows = rows[last:]
+    yield rows
+
+
+def _packed(rows: pa.Table, measures: Measures, cutoff: int) -> tuple[Ints, pa.Array]:
+    records = np.empty(len(rows), _record(measures))
+    records["item"], records["activity"] = rows["item_code"].to_numpy(), rows["activity"].to_numpy()
+    records["totals"] = measures.as_of(rows, cutoff)
+    key, starts = np.unique(rows["key_code"].to_numpy(), return_index=True)
+    bounds = np.r_[starts, len(rows)].astype(np.int64) * records.itemsize
+    return key, pa.Array.from_buffers(pa.large_binary(), len(key), [None, pa.py_buffer(bounds), pa.py_buffer(records)])
+
+
+def _write_packed(path: Path, keys: pa.Array | list[str], packed: pa.Array, cutoff: int) -> None:
     stamps = {
         "event_timestamp": timestamps(np.full(len(keys), cutoff)),
         "superseded_at": pa.nulls(len(keys), pa.timestamp("us")),

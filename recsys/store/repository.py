@@ -13,6 +13,7 @@ from string import Template
 import yaml
 from feast import FeatureStore, FeatureView, RepoConfig
 
+from recsys.arrays import BEFORE_ALL
 from recsys.database import identifier
 from recsys.errors import InputError
 from recsys.feature_repo import definitions
@@ -27,8 +28,6 @@ from recsys.store.sources import to_datetime
 from recsys.store.stamped import replace_text
 from recsys.store.vectors import StoredVectors
 from recsys.store.workdir import State, Workdir
-
-_EARLIEST = -9 * 10**15  # before any time that a table may hold
 
 
 def _template(name: str) -> str:
@@ -90,7 +89,7 @@ def materialize(workdir: Workdir, release: Release) -> None:
                 "Give each copy a database of its own, such as redis://localhost:6379/1."
             )
         store.apply(definitions.with_entities(views))
-        store.materialize(to_datetime(_EARLIEST), to_datetime(release.manifest.cutoff))
+        store.materialize(to_datetime(BEFORE_ALL), to_datetime(release.manifest.cutoff))
 
 
 def _claim(address: Address, release: Release) -> bool:
@@ -107,7 +106,7 @@ def delete_from_redis(workdir: Workdir, release: Release) -> None:
         if _claim(address, release):
             config, client = open_store(workdir, release.folder, address).config, address.client()
             for view in (each for each in definitions.views(release) if each.online):
-                for rows in bulk.latest_rows(config, view, [], _EARLIEST, cutoff):
+                for rows in bulk.latest_rows(config, view, [], BEFORE_ALL, cutoff):
                     bulk.delete_from_redis(client, address.project, view, rows)
             client.delete(f"{address.project}:{release.name}")
 

@@ -5,8 +5,13 @@ from typing import Any
 
 from feast import FeatureView, FileSource, RepoConfig
 
+from recsys.arrays import Ints
+
 SUPERSEDED_TAG = "superseded_at"
 """A source's tag that names the column saying when each row was replaced. It lets a read skip the older ones."""
+
+FOLDER_TAG = "totals_of"
+"""A source's tag that names the folder whose totals it holds, from the repository."""
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -17,6 +22,10 @@ def to_datetime(microseconds: int) -> datetime:
 
 def to_microseconds(moment: datetime) -> int:
     return (moment - EPOCH) // timedelta(microseconds=1)
+
+
+def bounds_of(moments: Ints) -> dict[str, int]:
+    return {"earliest": moments.min(), "latest": moments.max()} if len(moments) else {"earliest": 0, "latest": 0}
 
 
 def describe(config: RepoConfig, view: FeatureView, features: list[str]) -> dict[str, Any]:

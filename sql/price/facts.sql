@@ -1,10 +1,8 @@
 -- What each record adds to the totals. The item is its owner, and is NULL where it has none.
-{% from "snapshots.sql" import counts_from %}
-CREATE TEMPORARY TABLE facts AS
 SELECT
     request,
     item,
-    {{ counts_from("time", snapshots, cutoff) }} AS counts_from,
+    time AS counts_from,
     time AS last_interaction,
     1 AS records,
     value AS value_sum,

@@ -1,8 +1,6 @@
 -- What each interaction adds to the totals, and when. It adds to them several times, as its feedback arrives.
-{% from "snapshots.sql" import counts_from %}
 {% macro weight(half_life) %}pow(2, (epoch_us(known_at) - {{ decay.origin }}) / {{ half_life }}){% endmacro %}
 {% set target = schema.targets[0] if schema.targets else none %}
-CREATE TEMPORARY TABLE facts AS
 WITH moments AS (
     SELECT *, unnest(list_distinct([time{% for slug in schema.feedback %}, {{ slug }}_counted_at, {{ slug }}_known_at{% endfor %}])) AS known_at
     FROM interactions
@@ -27,7 +25,7 @@ arrivals AS (
 
 SELECT
     * EXCLUDE (known_at),
-    {{ counts_from("known_at", snapshots, cutoff) }} AS counts_from,
+    known_at AS counts_from,
     CASE WHEN interactions > 0 THEN known_at END AS last_interaction,
     interactions * {{ weight(decay.short) }} AS interactions_short,
     interactions * {{ weight(decay.long) }} AS interactions_long,

@@ -2,7 +2,7 @@
 {% from "activity.sql" import activity %}
 WITH postings AS (
     SELECT asked.key, item_code AS item, {{ activity(measures, "as_of") }} AS activity
-    FROM {{ path | parquet }}
+    FROM {{ "worked_out" if is_worked_out else path | parquet }}
     JOIN asked USING (key_code)
     WHERE event_timestamp <= as_of AND coalesce(superseded_at > as_of, true)
       AND event_timestamp <= make_timestamp({{ latest }}) AND coalesce(superseded_at > make_timestamp({{ earliest }}), true)
