@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench peers
+.PHONY: install demo test lint bench bench-quick peers
 
 install: .venv/installed
 
@@ -22,9 +22,10 @@ lint: install
 	$(BIN)/mypy
 
 bench: install
-	$(BIN)/python -m benchmarks.features
-	$(BIN)/python -m benchmarks.join
-	$(BIN)/python -m benchmarks.neighbours
+	$(BIN)/python -m benchmarks
+
+bench-quick: install
+	$(BIN)/python -m benchmarks --quick
 
 peers:
 	$(PYTHON) -m venv .venv-peers

@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import argparse
+import socket
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +16,11 @@ from recsys.simulate.demo import FREELANCE
 from recsys.simulate.freelance import simulate
 
 Result = TypeVar("Result")
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def timed(work: Callable[[], Result]) -> tuple[Result, float]:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import Market, market_options, print_ratio
+from benchmarks.common import Market, free_port, market_options, print_ratio
 from recsys.simulate.freelance import simulate
 
 WARM_UP = 200
@@ -46,12 +46,8 @@ class Client:
 
 @contextmanager
 def running(*command: str | Path) -> Iterator[Client]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    process, client = (
-        subprocess.Popen([sys.executable, "-m", *command, "--port", str(port)], stderr=subprocess.DEVNULL),
-        None,
-    )
+    port, client = free_port(), None
+    process = subprocess.Popen([sys.executable, "-m", *command, "--port", str(port)], stderr=subprocess.DEVNULL)
     try:
         while client is None:
             assert process.poll() is None, f"{command} did not start"

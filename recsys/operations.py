@@ -18,10 +18,12 @@ from recsys.tables.new import read_ids
 
 MAX_BLOCKED = 1_000_000
 
+Status = Literal["live", "in experiment", "held back", "retained"]
+
 
 class ReleaseSummary(BaseModel, frozen=True):
     release: str
-    status: Literal["live", "in experiment", "held back", "retained"]
+    status: Status
     created_at: datetime
     trained_in: str
     cutoff: str
@@ -32,22 +34,14 @@ class ReleaseSummary(BaseModel, frozen=True):
 
 def releases(project: Project) -> list[ReleaseSummary]:
     workdir = Workdir.of(project)
-    state = workdir.state
+    state = workdir.sound_state()
 
     def summary(name: str) -> ReleaseSummary:
         release = workdir.release(name)
         report = read_report(release.folder)
-        is_held = report.held_back and name not in state.earlier
-        is_tested = state.experiment and state.experiment.release == name
         return ReleaseSummary(
             release=name,
-            status="live"
-            if name == state.live
-            else "in experiment"
-            if is_tested
-            else "held back"
-            if is_held
-            else "retained",
+            status=_status(name, state, bool(report.held_back)),
             created_at=release.manifest.created_at,
             trained_in=release.manifest.trained_in,
             cutoff=report.cutoff,
@@ -57,6 +51,12 @@ def releases(project: Project) -> list[ReleaseSummary]:
         )
 
     return [summary(name) for name in state.retained]
+
+
+def _status(name: str, state: State, was_held: bool) -> Status:
+    if name in state.served:
+        return "live" if name == state.live else "in experiment"
+    return "held back" if was_held and name not in state.earlier else "retained"
 
 
 def promote(project: Project, release: str) -> str:
@@ -111,13 +111,14 @@ def stop_experiment(project: Project) -> None:
 
 
 def _change(project: Project, change: Callable[[State], State]) -> State:
-    """What is about to be served is first put back in the online store, if that has lost it."""
+    """What is about to be served is first put back in the online store, if that has lost it, and tried."""
+    from recsys.loading import open_release
     from recsys.store import repository
 
     workdir = Workdir.of(project)
     if not workdir.state.retained:
         workdir.live()
-    with workdir.changing() as before:
+    with workdir.changing(sound_only=True) as before:
         state = change(before)
         for name in state.served:
             try:
@@ -125,6 +126,8 @@ def _change(project: Project, change: Callable[[State], State]) -> State:
             except StoreError:
                 with stage(f"Materializing {name} again"):
                     repository.materialize(workdir, workdir.release(name))
+            if name not in before.served:
+                open_release(workdir, workdir.release(name), project.config).warm_up()
         repository.switch(workdir, state)
     return state
 

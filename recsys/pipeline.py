@@ -30,7 +30,7 @@ def run(project: Project, as_of: TimeLike | None = None, publish: bool = True) -
     boosting.choose_device(config.device)
     with _building(project) as workdir:
         report = _finish(workdir, builder(config).train(project, cutoff, workdir, workdir.new_release_folder()))
-        with workdir.changing() as state:
+        with workdir.changing(sound_only=True) as state:
             reason = "an experiment is running" if state.experiment else _fall(workdir, state, report, config)
             return _retain(workdir, state, {report.release: report}, config, publish, reason)
 
@@ -49,7 +49,7 @@ def materialize(project: Project, as_of: TimeLike | None = None, publish: bool =
                 "Train a model on the new features with: recsys run CONFIG"
             )
         reports = {report.release: report for base in bases if (report := _refresh(project, cutoff, workdir, base))}
-        with workdir.changing() as state:
+        with workdir.changing(sound_only=True) as state:
             reason = _fall(workdir, state, next(iter(reports.values())), config)
             if (state.live, state.experiment) != (before.live, before.experiment):
                 reason = "the live release or the experiment was changed while it was being built"
@@ -110,7 +110,7 @@ def _finish(workdir: Workdir, built: Built) -> Report:
     with stage("Trying the release on the latest rows"):
         model = open_release(workdir, release, release.manifest.config)
         report = report.with_details(exhibits=model.exhibits(built.latest))
-    if live := workdir.state.live:
+    if live := workdir.sound_state().live:
         report = report.with_drift_since(read_report(workdir.release(live).folder))
     return report
 
@@ -125,9 +125,10 @@ def _retain(
     workdir: Workdir, before: State, reports: dict[str, Report], config: Config, publish: bool, reason: str | None
 ) -> Report:
     """The first is to go live, and the last to take over any experiment. Returns the first's report."""
-    state, names = before, list(reports)
     outcome = {"is_live": publish and not reason, "held_back": reason if publish else None}
-    for name, report in reports.items():
+    state, names = before, list(reports)[: None if outcome["is_live"] else 1]
+    for name in names:
+        report = reports[name]
         release, stored = workdir.release(name), report.model_copy(update={"held_back": outcome["held_back"]})
         replace_text(release.folder / "report.json", stored.model_dump_json(exclude={"is_live", "page"}))
         replace_text(release.folder / "report.html", render_page(stored, release.manifest))

@@ -3,7 +3,13 @@
 SELECT
     {% for place in chosen %}column_{{ place }}, {% endfor %}
 
-    regexp_matches(concat(*COLUMNS(*)), '\S') AS is_filled
+    regexp_matches(concat(*COLUMNS(*)), '\S') AS is_filled,
+{% if layout.delimiter == "\t" %}
+    -- Many programs write tab-separated text with no quoting, where a stray quote would swallow the rows that follow.
+    regexp_matches(concat_ws(chr(1), *COLUMNS(*)), '\n[^\x01\n]*\t|\t[^\x01\n]*\n') AS is_torn
+{% else %}
+    false AS is_torn
+{% endif %}
 FROM read_csv(
     {{ path | literal }},
     auto_detect = false,

@@ -5,8 +5,11 @@
 {%- endmacro %}
 SELECT CAST(
     CASE
-        WHEN regexp_matches(text, '^\d{4}[-/]\d')
+        -- Cast with the others, a time with no zone would take the last one that was named, such as EST.
+        WHEN regexp_matches(text, '^\d{4}[-/]\d.*:\d\d(\.\d+)? ?([-+]|[A-Za-z])')
             THEN coalesce(try_cast(text AS TIMESTAMPTZ), {{ spelled(["%Y %m %d"]) }})
+        WHEN regexp_matches(text, '^\d{4}[-/]\d')
+            THEN coalesce(try_cast(text AS TIMESTAMP), {{ spelled(["%Y %m %d"]) }})
         WHEN regexp_matches(text, '^\d{8}$')
             THEN try_strptime(text, '%Y%m%d')
         WHEN regexp_matches(text, '^\d{1,2}[-/.]\d{1,2}[-/.]\d{2}\b')

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,7 @@ import pytest
 import redis
 import uvicorn
 
+from benchmarks.common import free_port
 from recsys.project import Project
 from recsys.serving.access import Access
 from recsys.serving.app import create_app
@@ -29,11 +29,6 @@ def program(name):
     if not (path := shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *map(str, _POSTGRES)]))):
         (pytest.fail if os.environ.get("RECSYS_NO_SKIPS") else pytest.skip)(f"{name} is not installed")
     return path
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def eventually(holds, seconds=60):

@@ -171,3 +171,11 @@ def test_a_stuck_read_stalls_no_other_request(trained, monkeypatch):
         finally:
             freed.set()
         assert stuck.result().is_success
+
+
+@only_sqlite
+def test_a_running_server_follows_a_move_to_redis(shop, redis_server):
+    with served(shop) as client:
+        set_store(shop, online=redis_server.url)
+        recsys.materialize(shop)
+        eventually(lambda: client.get("/healthz").json() == {"release": "r2", "is_current": True})

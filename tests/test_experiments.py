@@ -98,7 +98,10 @@ def test_an_experiment_from_start_to_report(shop, capsys):
         log.write('\n{"unit": "user 1", "is_tre')  # as a crash would leave it
 
     new["hired"] = np.arange(240) % 10 < np.where(new.release == "r2", 8, 2)
-    hires = new[new.hired].assign(freelancer_id=1, applied_at="2026-06-02", hired_at="2026-06-03")
+    hires = new[new.hired].assign(freelancer_id=1, applied_at="2026-06-02", hired_at=f"{datetime.now(UTC):%F}")
+    hires = pd.concat(
+        [hires, new[~new.hired].assign(freelancer_id=1, applied_at="2026-06-02", hired=True, hired_at="2026-06-03")]
+    )  # too early
     for name, rows in (("jobs", new), ("applications", hires)):
         old = pd.read_csv(shop.parent / f"{name}.csv")
         pd.concat([old, rows.filter(old.columns)]).to_csv(shop.parent / f"{name}.csv", index=False)

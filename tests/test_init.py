@@ -63,8 +63,9 @@ def test_columns_that_give_the_target_away_are_left_out(init, market):
     jobs["pick"] = jobs.job_id.map("person " + won.groupby("job_id").freelancer_id.first().astype(str))
     rows["contract_price"] = rows.bid.where(rows.hired == True)  # noqa: E712
     people["experience"] = people.freelancer_id.map(won.freelancer_id.value_counts()).fillna(0)
+    rows["price_paid"] = rows.contract_price.fillna(0)
     config, said = init(**market)
-    for name in ("pick", "contract_price", "experience"):
+    for name in ("pick", "contract_price", "price_paid", "experience"):
         assert f'Likely leak: "{name}"' in said and name not in str(config)
     assert "freelancers.csv are undated" in said
 
@@ -134,3 +135,21 @@ def test_a_config_is_never_replaced(tmp_path, capsys):
     (tmp_path / "mine.yaml").write_text("mine")
     assert command(capsys, "init", "x.csv", "--out", tmp_path / "mine.yaml")[0] == 2
     assert (tmp_path / "mine.yaml").read_text() == "mine"
+
+
+def test_a_status_with_later_stages_and_a_rating_with_no_date(init, market):
+    rows = market["applications"]
+    rows["state"] = np.select([rows.rating.notna(), rows.pop("hired")], ["Completed", "Hired"], "Rejected")
+    config, said = init(**market | {"applications": rows.drop(columns="completed_at")})
+    assert (
+        config["interactions"]["feedback"]["rating"] == {"known_at": "hired_at", "delay": "7d"} and '"rating"' in said
+    )
+    assert np.nansum(history_of("recsys.yaml").interactions["hired_value"]) == (rows.state != "Rejected").sum()
+
+
+def test_no_target_is_guessed_from_a_flag_of_unknown_meaning(init, market):
+    rows = market["applications"][["job_id", "freelancer_id", "applied_at", "hired"]].rename(
+        columns={"hired": "is_mobile"}
+    )
+    config, said = init(**market | {"applications": rows})
+    assert "target" not in config and "every row counts as one" in said

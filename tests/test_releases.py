@@ -231,3 +231,25 @@ def test_blocks_act_at_once_and_survive_a_rollback(copied, capsys):
 def test_a_password_with_a_comma_survives_feasts_connection_string():
     settings = Address("recsys", "redis://:a,b%22c@localhost").settings(1)
     assert RedisOnlineStore._parse_connection_string(settings["connection_string"])[1]["password"] == 'a,b"c'
+
+
+@only_sqlite
+def test_a_damaged_release_is_not_promoted_and_blocks_no_way_back(shop):
+    releases = shop.parent / ".recsys/releases"
+    recsys.materialize(shop), recsys.materialize(shop, publish=False)
+    (releases / "r3/models/ranker.ubj").write_text("junk")
+    with pytest.raises(recsys.RecsysError, match="r3 is damaged"):
+        recsys.promote(shop, "r3")
+    (releases / "r2/release.json").write_text("{")
+    shutil.rmtree(releases / "r3")
+    assert recsys.rollback(shop) == "r1" and statuses(shop) == {"r1": "live"}
+    assert recsys.materialize(shop).is_live
+
+
+@only_sqlite
+def test_a_refresh_that_is_held_back_in_an_experiment_is_the_controls(shop):
+    recsys.materialize(shop, publish=False)
+    recsys.start_experiment(shop, "r2", 0.5)
+    rewrite(shop, lambda rows: rows[::2])
+    assert recsys.materialize(shop).release == "r3"
+    assert statuses(shop) == {"r1": "live", "r2": "in experiment", "r3": "held back"}

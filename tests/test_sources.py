@@ -172,3 +172,14 @@ def test_new_requests_may_be_a_workbook(trained, recommender, tmp_path, capsys):
     command(capsys, "score", trained, path, "--sheet", "A", "--out", tmp_path / "out.jsonl")
     scored = pd.read_json(tmp_path / "out.jsonl", lines=True, dtype=False)
     pd.testing.assert_frame_equal(scored, recommender.score(jobs[:5]), check_dtype=False)
+
+
+def test_what_would_lose_or_change_values_is_refused(reading, database, tmp_path):
+    (tmp_path / "jobs.tsv").write_text('job\tposted\twork\tbudget\n1\t2024-01-01\t"Big\t1\n2\t2024-01-02\t24"\t2\n')
+    assert "row 1: a value that starts with a quote" in error_of(reading("jobs.tsv"))
+    (tmp_path / "jobs.jsonl").write_text('{"job": 1}\n{"JOB": 2}')
+    assert "Spell the key one way" in error_of(reading("jobs.jsonl"))
+    path = workbook(tmp_path / "jobs.xlsx", Jobs=[HEADER, ROWS[0], [2, 100, "x", 1]])
+    assert '"100" is not a date' in error_of(reading(path))
+    assert "cannot read the query" in error_of(reading({"url": database, "query": 'DROP TABLE "Order"'}))
+    assert_clean(reading, {"url": database, "table": "Order"})

@@ -59,6 +59,7 @@ def test_a_quoted_member_may_hold_a_comma():
         (["$1,200.00", "3"], [1200, 3]),
         (["$75,000", "3"], [75_000, 3]),
         (["1.200,50", "7"], [1200.5, 7]),
+        (["CHF 1'200'000", "-$ 5", "($7)", "5 %"], [1_200_000, -5, -7, 0.05]),
         (["1 200,5 €", "-2"], [1200.5, -2]),
         (["1,200", "1,200,000"], [1200, 1_200_000]),
         (["1.200", "2.500"], [1.2, 2.5]),
@@ -73,6 +74,7 @@ def test_numbers(column, numbers):
     ("column", "kind", "spelling", "option"),
     [
         (["1,200", "5"], "number", {}, "decimal"),
+        (["€12.500", "900 €"], "number", {}, "decimal"),
         (["1.200", "5"], "number", {"semicolons": True}, "decimal"),
         (["03/04/2024"], "date", {}, "date_order"),
     ],
@@ -114,7 +116,7 @@ def test_one_date_settles_the_order_of_the_column():
 @pytest.mark.parametrize(
     ("column", "kind"),
     [
-        (["1", "soon"], "number"),
+        *((["1", each], "number") for each in ("soon", "19€99", "$10 $20", "5'11", "10 20")),
         ([1.0, float("inf")], "number"),
         (["2024-01-01", "2024-02-30"], "date"),
         (["2024-01-01", "infinity"], "date"),
@@ -149,3 +151,14 @@ def test_outcomes():
 )
 def test_undeclared_columns_are_inferred(column, kind):
     assert infer(pa.array(column), Spelling()) == kind
+
+
+def test_a_time_does_not_take_the_zone_of_the_row_before():
+    texts = [
+        "2024-03-25 10:00:00 EST",
+        "2024-03-25 11:00:00",
+        "2024-03-25 12:00:00Z",
+        "2024-03-25 15:00:00+02",
+        "2024-03-26",
+    ]
+    assert [each.hour for each in read(texts, "date")] == [15, 11, 12, 13, 0]

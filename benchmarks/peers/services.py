@@ -23,9 +23,9 @@ class Body(BaseModel):
     request: dict
 
 
-def trees_of(config: Path) -> xgb.Booster:
+def trees_of(config: Path, threads: int = 1) -> xgb.Booster:
     models = Workdir.of(Project.open(config)).live().folder / "models"
-    return xgb.Booster({"nthread": 1}, model_file=models / "ranker.ubj")
+    return xgb.Booster({"nthread": threads}, model_file=models / "ranker.ubj")
 
 
 def peer(config: Path) -> FastAPI:

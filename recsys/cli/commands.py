@@ -46,6 +46,8 @@ def init(
     from recsys.config import Source
     from recsys.drafting.writing import write_config
 
+    if any(":/" in str(each) for each in files):
+        raise InputError("init reads files. Draft from an export, then give the source as {url: ..., table: ...}.")
     sources = [Source(path=str(each), encoding=encoding, sheet=sheet) for each in dict.fromkeys(files)]
     with display.progress():
         draft, obstacle = write_config(sources, out, task, value)

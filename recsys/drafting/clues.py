@@ -9,7 +9,10 @@ from fnmatch import fnmatchcase
 def words_of(name: str) -> list[str]:
     """`SalaryUSD`, `salary_usd` and `Salary (USD)` have the same words."""
     plain = "".join(each for each in unicodedata.normalize("NFKD", name) if not unicodedata.combining(each))
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).casefold())
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).casefold()
+    return re.findall(
+        r"[^\W_]+", re.sub(r"(user|visitor|item|product|job|client|customer|session)(?=id\b)", r"\1 ", spaced)
+    )
 
 
 @dataclass(frozen=True)
@@ -70,11 +73,13 @@ ITEM = Clue(
     "freelancer provider item product movie worker candidate applicant supplier seller pro listing brand book song "
     "track article video course sku"
 )
-USER = Clue("user client buyer customer asker employer company visitor member account poster session")
-SUCCESS = Clue(
-    "hired hire won win winner awarded accepted bought purchase* buy order* booked converted paid selected "
-    "shortlisted interview* cart* messaged replied contacted saved favo* like* click*"
+USER = Clue("user client buyer customer *owner asker employer company visitor member account poster session")
+_WINS = (
+    "hired hire won win winner awarded accepted chosen selected bought purchase* buy order* checkout transaction "
+    "booked converted paid"
 )
+WIN = Clue(f"{_WINS} completed finished delivered")
+SUCCESS = Clue(f"{_WINS} shortlisted interview* *cart* messaged replied contacted saved favo* like* click*")
 GRADE = Clue("rating score stars grade review")
 OFFER = Clue("bid quote price rate offer proposal")
 RESULT = Clue(f"{GRADE.spelled} rated total count completed earned earnings success* hires wins")

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,7 @@ from recsys.errors import count
 MOST_COLUMNS = 12
 """Contexts, or attributes of one table. Any more are written as comments."""
 
+_PERSONAL = "a personal trait, which it may be unlawful to decide by"
 _COMMENTS_FROM = 44
 _KEYWORDS = {
     word for phrase in (*DuckDB.Tokenizer.KEYWORDS, *DuckDB.Parser.NO_PAREN_FUNCTION_PARSERS) for word in phrase.split()
@@ -91,11 +93,20 @@ class Draft:
             self.line(2, str(option).partition(" or ")[0], f"or {str(option).partition(' or ')[2]}", is_off=True)
             self.warnings.append(f'"{column.name}" can be read in two ways. Set {option} in {section}.source.')
 
+    def unused(self, survey: Survey, used: Iterable[Seen | None]) -> None:
+        """Ends a table's section."""
+        names = {each.name for each in used if each}
+        if rest := [each.name for each in survey.columns if each.name not in names]:
+            self.lines += [f"  {_comment(line)}" for line in textwrap.wrap(f"Not used: {', '.join(rest)}", 110)]
+
     def columns(self, key: str, comment: str, columns: Iterable[Seen], left_out: Mapping[Seen, str]) -> None:
         """The first of `columns` go in. Those left out are written as comments, with the reason."""
         columns = list(columns)
         kept = [each for each in columns if each not in left_out][:MOST_COLUMNS]
         self.line(1, f"{key}:", comment, is_off=not kept)
+        self.warnings += [
+            f'"{each.name}" is left out, as it sounds like {why}.' for each, why in left_out.items() if why == _PERSONAL
+        ]
         for each in kept:
             self.line(
                 2,
@@ -128,7 +139,7 @@ def describing(survey: Survey, taken: Iterable[Seen | None]) -> tuple[list[Seen]
     ]
     for each in columns:
         if clues.PERSONAL.hits(each.name):
-            left_out[each] = "a personal trait, which it may be unlawful to decide by"
+            left_out[each] = _PERSONAL
         elif each.filled < 0.2:
             left_out[each] = "mostly empty"
         elif clues.AFTERWARDS.hits(each.name):

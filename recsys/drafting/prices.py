@@ -75,6 +75,7 @@ def draft_prices(draft: Draft, survey: Survey, value_name: str | None) -> None:
         sorted(columns, key=lambda each: -strength[each]),
         left_out,
     )
+    draft.unused(survey, [value, time, owner, thing, unit, *columns])
     if (value.numbers < 0).mean() > 0.05:
         draft.line(0, "log: false", "since many values are negative")
 

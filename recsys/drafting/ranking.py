@@ -11,7 +11,7 @@ from recsys.arrays import Mask, paired
 from recsys.drafting import clues
 from recsys.drafting.draft import Draft, clock, constant_time, describing, listed, scalar
 from recsys.drafting.feedback import Outcome, outcomes_of
-from recsys.drafting.roles import Link, Roles
+from recsys.drafting.roles import Link, Roles, keys_of
 from recsys.drafting.survey import Seen, Survey
 from recsys.errors import InputError
 from recsys.evaluation.suspicions import agreement
@@ -32,7 +32,8 @@ def draft_ranking(draft: Draft, surveys: Sequence[Survey]) -> None:
 
 
 def _time(draft: Draft, survey: Survey) -> Seen:
-    steps = [each for each in survey.of_kind("number") if clues.STEPS.is_all_of(each.name, clues.LABEL)]
+    steps = [each for each in survey.of_kind("number") if clues.STEPS.hits(each.name) and each.filled > 0.95]
+    steps.sort(key=lambda each: (not clues.STEPS.is_all_of(each.name, clues.LABEL), -each.distinct))
     if (time := clock(survey) or next(iter(steps), None)) is None:
         raise InputError(
             f"{survey.source.path} has no date on every row. Add a column that says when each row happened,\n"
@@ -68,6 +69,17 @@ class _Ranking:
             "best first" if targets else "with none, every row is a success",
             not targets,
         )
+        if not targets and (self.roles.requests or self._outcomes):
+            self.draft.warnings.append(
+                "No column looks like a success, so every row counts as one. If some lost, name a target."
+            )
+        if self.roles.user and any(
+            clues.REQUEST.hits(each.name) for each in keys_of(self.roles.interactions) if each is not self.roles.item
+        ):
+            self.draft.warnings.append(
+                "This is drafted as an event log, in which each row is its own request. If the rows are applications, "
+                "save the requests' own columns as a second file, with one row each, and give both."
+            )
         if self.roles.user:
             self.draft.line(0, "exclude_seen: true", "never recommend what the user has had", is_off=self._repeats())
 
@@ -82,16 +94,12 @@ class _Ranking:
                 if each.name not in taken and not (each.odd or each.option)
             ]
         found = outcomes_of(acted, self.time, dates)
-        return (
-            found
-            if self.roles.requests
-            else [each for each in found if each.is_true is None or clues.SUCCESS.hits(each.name)]
-        )
+        return found if self.roles.requests else [each for each in found if each.is_true is None or each.is_good]
 
     @cached_property
     def _targets(self) -> list[Outcome]:
         flags = [each for each in self._outcomes if each.is_true is not None]
-        return ([each for each in flags if clues.SUCCESS.hits(each.name)] or flags[:1])[:3]
+        return [each for each in flags if each.is_good][:3]
 
     @cached_property
     def _won(self) -> Mask:
@@ -125,6 +133,7 @@ class _Ranking:
             elif clues.RESULT.hits(each.name):
                 left_out.setdefault(each, "may be known only afterwards")
         draft.columns("context", "only what is known when the request is made", columns, left_out)
+        draft.unused(table, [link.id, time, user, *columns, *(each.known_at for each in self._outcomes)])
 
     def _interactions(self) -> None:
         draft, roles, table = self.draft, self.roles, self.roles.interactions
@@ -141,9 +150,8 @@ class _Ranking:
                 f"No column is named for when these became known: {', '.join(undated)}. Set each one's known_at and "
                 "delay: a time that is too early leaks the future."
             )
-        columns, left_out = describing(
-            table, [*typed, roles.item, roles.user, roles.requests.column if roles.requests else None]
-        )
+        taken = [*typed, roles.item, roles.user, roles.requests.column if roles.requests else None]
+        columns, left_out = describing(table, taken)
         for each in columns:
             if self._targets and _mirrors(each, self._won):
                 self._leak(left_out, each, f'gives "{self._targets[0].name}" away')
@@ -156,6 +164,7 @@ class _Ranking:
                 ("attributes", "to rank applicants by") if roles.requests else ("context", "known before the item is")
             )
             draft.columns(key, comment, columns, left_out)
+        draft.unused(table, [*taken, *columns])
 
     def _feedback(self, outcome: Outcome) -> None:
         is_dated, known_at = self.time.kind == "date", outcome.known_at or self.time
@@ -168,8 +177,10 @@ class _Ranking:
         self.draft.line(2, f"{scalar(outcome.name)}: {{{written}}}")
 
     def _is_undated(self, outcome: Outcome) -> bool:
-        """An event is known as it happens. A request's outcome comes later than a date that every row has."""
-        return bool(self.roles.requests) and outcome.is_time_guessed and (outcome.known_at or self.time).filled > 0.95
+        """An outcome comes after a date that all rows have, and a rating after the hire. An event has no wait."""
+        known_at = outcome.known_at or self.time
+        is_early = known_at.filled > 0.95 or (outcome.is_true is None and bool(clues.SUCCESS.hits(known_at.name)))
+        return bool(self.roles.requests) and outcome.is_time_guessed and is_early
 
     def _items(self, link: Link) -> None:
         draft, table, time = self.draft, link.table, clock(link.table, clues.BEGAN)
@@ -191,15 +202,23 @@ class _Ranking:
                 elif clues.RESULT.hits(each.name):
                     left_out.setdefault(each, "may result from past outcomes")
         draft.columns("attributes", "", columns, left_out)
+        draft.unused(table, [link.id, time, *columns])
 
 
 def _mirrors(column: Seen, is_true: Mask) -> bool:
     """Whether having a value, or which one, or how large, all but tells the true rows from the others."""
     if not 10 <= is_true.sum() <= len(is_true) - 10:
         return False
-    label = column.is_filled if column.distinct > 12 else column.code
-    guess = pd.Series(is_true).groupby(label).transform("mean").to_numpy() > 0.5
-    return min(guess[is_true].mean(), 1 - guess[~is_true].mean()) > 0.95
+    labels: list[np.ndarray] = [column.is_filled if column.distinct > 12 else column.code]
+    if column.kind == "number" and not column.option:
+        labels += [
+            column.numbers > each
+            for each in np.nanquantile(
+                column.numbers, np.clip([is_true.mean() * 0.99, 1 - is_true.mean() * 1.01], 0, 1)
+            )
+        ]
+    guesses = (pd.Series(is_true).groupby(label).transform("mean").to_numpy() > 0.5 for label in labels)
+    return any(min(guess[is_true].mean(), 1 - guess[~is_true].mean()) > 0.95 for guess in guesses)
 
 
 def _follows(label: np.ndarray, key: np.ndarray) -> bool:

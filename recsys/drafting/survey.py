@@ -113,8 +113,8 @@ def _see(name: str, column: pa.Array, semicolons: bool) -> Seen:
         kind, odd = _mostly(column, spelled())
     if (
         kind == "integer"
-        and len(labels.unique()) == len(labels) > 100
-        and not (clues.MONEY.hits(name) or clues.WHEN.hits(name) or clues.STEPS.hits(name))
+        and _counts_rows(parse(column, kind, spelled()))
+        and not (clues.WHEN.hits(name) or clues.MONEY.hits(name))
     ):
         return Seen(name, "id", labels, labels)
     if kind == "integer":
@@ -127,6 +127,11 @@ def _see(name: str, column: pa.Array, semicolons: bool) -> Seen:
         if bad.option is None:
             return Seen(name, "category", labels, labels)
         return Seen(name, kind, pa.nulls(len(column), pa.float64()), labels, odd, bad.option)
+
+
+def _counts_rows(numbers: pa.Array) -> bool:
+    """Whether it nearly always rises from one row to the next, and never repeats."""
+    return len(numbers.unique()) == len(numbers) > 100 and float(np.mean(np.diff(floats(numbers)) > 0)) > 0.8
 
 
 def _mostly(column: pa.Array, spelling: Spelling) -> tuple[ValueKind, list[str]]:

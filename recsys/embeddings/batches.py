@@ -45,6 +45,7 @@ class DeviceData:
         self.weight = tensor(events.weight / events.weight.mean(), torch.float32)
         self.item_id = tensor(world.item_id)
         self.items, self.requests = Described.of(world.items, device), Described.of(world.requests, device)
+        self.has_whole_rows = self._place.max() < self._longest  # whether each fits one window
         pairs, first = np.unique(paired(events.row, events.item), return_index=True)
         self._pairs, self._first_event = tensor(pairs), tensor(first)
 

@@ -32,7 +32,10 @@ def batch_loss(towers: Towers, data: DeviceData, windows: Windows, negatives: Ne
 
     if towers.sequence is None:
         users, asking = towers.users(data.user_id[first]), first[:, None]
-        is_positive = data.first_event(data.row[first], drawn)[:, None] < len(data.item)
+        if data.has_whole_rows:
+            is_positive = (targets[..., None] == drawn).amax(dim=1, keepdim=True)
+        else:
+            is_positive = data.first_event(data.row[first], drawn)[:, None] < len(data.item)
     else:
         users, asking = towers.users(data.user_id[first], run[:, :-1], data.is_first[event]), event
         if exclude_seen:  # what the user has had will be barred anyway, so the towers need not learn to avoid it

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from scipy import stats
 
 from recsys.arrays import Floats, Ints, Mask, floats, times, whole
-from recsys.config import PriceConfig, RankConfig
+from recsys.config import DAY, PriceConfig, RankConfig
 from recsys.database import query, render
 from recsys.errors import InputError
 from recsys.evaluation.metrics import Estimate, estimate
@@ -103,7 +103,11 @@ def report(project: Project) -> ExperimentReport:
 def compare(
     experiment: Experiment, is_running: bool, exposures: pa.Table, outcomes: pa.Table, config: PriceConfig | RankConfig
 ) -> ExperimentReport:
-    joined = query(render("outcomes", repeats=config.task == "price"), exposures=exposures, outcomes=outcomes)
+    joined = query(
+        render("outcomes", day=DAY * (config.task == "rank" and config.time_kind == "date")),
+        exposures=exposures,
+        outcomes=outcomes,
+    )
     unit, is_treated = whole(joined["unit"]).dictionary_encode().indices.to_numpy(), joined["is_treated"].to_numpy()
     number, total, each = floats(joined["outcomes"]), floats(joined["total"]), np.ones(len(joined))
     by_user, by_request = ("an owner", "an id") if isinstance(config, PriceConfig) else ("a user", "a request")

@@ -19,6 +19,7 @@ from recsys.learning.lists import GradedLists
 
 PATIENCE = 50
 MIN_TREES = 50
+_ROWS_TO_BIN_BY = 100_000
 _PARAMETERS: dict[str, Any] = {
     "objective": "rank:ndcg",
     "lambdarank_pair_method": "topk",
@@ -96,6 +97,9 @@ class _Parts(xgb.DataIter):
 
 
 def _quantised(parts: Sequence[GradedLists], start: Linear, like: xgb.DMatrix | None = None) -> xgb.DMatrix:
+    if like is None and (step := sum(len(part.grades) for part in parts) // _ROWS_TO_BIN_BY) > 1:
+        sample = np.concatenate([part.values[::step] for part in parts])
+        like = xgb.QuantileDMatrix(sample, max_bin=_PARAMETERS["max_bin"])
     matrix = xgb.QuantileDMatrix(_Parts(parts), max_bin=_PARAMETERS["max_bin"], ref=like)
     matrix.set_group(np.concatenate([part.sizes for part in parts]))
     matrix.set_base_margin(np.concatenate([start.predict(part.values) for part in parts]))

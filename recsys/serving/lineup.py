@@ -89,4 +89,9 @@ class Follower:
         return model
 
     def _open(self, name: str) -> Model:
+        """The config is read again, since it may name another store by now."""
+        with suppress(RecsysError):
+            project = Project.open(self._project.path) if self._project.path else self._project
+            if project.workdir == self._project.workdir:
+                self._project, self.workdir = project, Workdir.of(project)
         return open_release(self.workdir, self.workdir.release(name), self._project.config)

@@ -98,7 +98,7 @@ def _join_all(
 ) -> pa.Table:
     result = pa.Table.from_pandas(frame, preserve_index=False)
     time_column = offline_utils.infer_event_timestamp_from_entity_df(dict(frame.dtypes))
-    entity_time = pa.array(pd.to_datetime(frame[time_column], utc=True, format="mixed")).cast(
+    entity_time = pa.array(pd.to_datetime(frame[time_column], utc=True, format="mixed", cache=False)).cast(
         pa.timestamp("us"), safe=False
     )
     for view in views:  # one at a time: DuckDB needs far more memory for two ASOF joins in one query

@@ -20,7 +20,7 @@ from feast.infra.online_stores.sqlite import SqliteOnlineStore
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
 from feast.type_map import python_values_to_proto_values
-from feast.types import Bytes
+from feast.types import Bytes, Float64
 from google.protobuf.timestamp_pb2 import Timestamp
 from redis import Redis
 
@@ -57,6 +57,7 @@ class BulkEngine(LocalComputeEngine):
         else:
             with closing(sqlite3.connect(self.online_store._get_db_path(self.repo_config), timeout=60)) as online:
                 online.execute("PRAGMA synchronous = NORMAL")
+                _compact_if_empty(online, compute_table_id(task.project, view), view)
                 for rows in batches:
                     _write_sqlite(online, compute_table_id(task.project, view), view, rows)
                 online.execute("PRAGMA wal_checkpoint(PASSIVE)")
@@ -114,6 +115,19 @@ def _send(client: Redis, commands: Iterator[tuple[bytes, ...]]) -> None:
             for command in some:
                 pipeline.execute_command(*command)
             pipeline.execute()
+
+
+def _compact_if_empty(online: sqlite3.Connection, name: str, view: FeatureView) -> None:
+    """Feast's table holds each key three times: in the row, in its primary key, and in an index that repeats that."""
+    table, index = identifier(name), identifier(f"{name}_ek")
+    if online.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchone():
+        return
+    (definition,) = online.execute("SELECT sql FROM sqlite_master WHERE name = ?", [name]).fetchone()
+    ending = " WITHOUT ROWID" * all(each.dtype == Float64 for each in view.features)  # which suits only short rows
+    online.executescript(
+        f"BEGIN IMMEDIATE; DROP TABLE {table}; {definition.removesuffix(ending)}{ending}; "
+        f"CREATE INDEX {index} ON {table} (entity_key) WHERE 0; COMMIT"  # or Feast would build it again
+    )
 
 
 def _write_sqlite(online: sqlite3.Connection, table: str, view: FeatureView, rows: pa.RecordBatch) -> None:

@@ -111,7 +111,7 @@ class Loaded(ABC, Generic[AnyConfig]):
         except (StoreError, duckdb.IOException, FileNotFoundError) as error:
             if not self._release.folder.exists():
                 raise StoreError(
-                    f"Release {self.release} has been retired. Call recsys.load again for the live one."
+                    f"Release {self.release} has been retired. Restart the server, or call recsys.load again."
                 ) from None
             if isinstance(error, StoreError):
                 raise

@@ -39,6 +39,11 @@ class State(BaseModel, frozen=True):
         earlier = [each for each in (*self.earlier, self.live) if each and each != name]
         return self.model_copy(update={"live": name, "earlier": earlier})
 
+    def without(self, name: str) -> "State":
+        lists = {key: [each for each in getattr(self, key) if each != name] for key in ("retained", "earlier")}
+        ending = {"experiment": None} if name in self.served else {}
+        return self.model_copy(update=lists | ending | {"live": None if name == self.live else self.live})
+
     def rolled_back(self) -> "State":
         if not self.earlier:
             raise InputError(

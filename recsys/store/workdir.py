@@ -19,6 +19,7 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 
 from recsys.errors import InputError, RecsysError
+from recsys.progress import log
 from recsys.project import Project
 from recsys.store.address import SQLITE, Address
 from recsys.store.releases import Release
@@ -75,6 +76,18 @@ class Workdir:
                 raise
             return self.state  # it was replaced while being read
 
+    def sound_state(self) -> State:
+        """Without any release whose own description is gone or garbled, so that it blocks no way back."""
+        state = self.state
+        for name in state.retained:
+            try:
+                for file in ("release.json", "report.json"):
+                    json.loads((self.root / "releases" / name / file).read_bytes())
+            except (FileNotFoundError, ValueError):
+                log.warning("Release %s is damaged, and is passed over.", name)
+                state = state.without(name)
+        return state
+
     def release(self, name: str) -> Release:
         return Release.open(self.root / "releases" / name)
 
@@ -119,13 +132,16 @@ class Workdir:
             lock.release()
 
     @contextmanager
-    def changing(self) -> Iterator[State]:
+    def changing(self, sound_only: bool = False) -> Iterator[State]:
         """A short lock of its own for the state, so that a rollback never waits for a run."""
         with FileLock(self.root / "state.lock"):
-            yield self.state
+            yield self.sound_state() if sound_only else self.state
 
     def new_release_folder(self) -> Path:
-        numbers = [int(each.name[1:]) for each in self.root.glob("releases/r[0-9]*")]
+        numbers = [
+            int(name[1:])
+            for name in [*self.state.retained, *(each.name for each in self.root.glob("releases/r[0-9]*"))]
+        ]
         folder = self.root / "releases" / f"r{max(numbers, default=0) + 1}"
         folder.mkdir(parents=True)
         return folder

@@ -14,10 +14,14 @@ from recsys.tables.raw import ROWS_AT_ONCE, RawTable, Wanted, of_columns, stacke
 
 
 def read_database(source: Source, folder: Path, wanted: Wanted, key: str) -> RawTable:
-    """In chunks, from a server-side cursor where the database has one. Nothing is committed."""
+    """In chunks, from a server-side cursor where the database has one. SQLite and PostgreSQL are only read."""
     engine = _engine(source, folder, key)
     try:
-        connection = engine.connect().execution_options(no_parameters=True, stream_results=True)
+        connection = engine.connect().execution_options(
+            no_parameters=True, stream_results=True, postgresql_readonly=True
+        )
+        if engine.name == "sqlite":
+            connection.exec_driver_sql("PRAGMA query_only = ON")
     except sa.exc.SQLAlchemyError as error:
         raise RecsysError(f"{key}.url: cannot connect. {_reason(error, engine.url)}") from None
     with connection:
@@ -32,7 +36,7 @@ def _engine(source: Source, folder: Path, key: str) -> sa.Engine:
     text = expanded(str(source.url), f"{key}.url")
     try:
         url = sa.make_url(text.replace("postgres://", "postgresql://", 1))
-        if "@" in (url.host or ""):  # the rest of a password, which a failure to connect would print
+        if text.count("@") > 1:  # the rest of a password, which a failure to connect would print
             raise ValueError
         if url.get_backend_name() == "sqlite" and "uri" not in url.query:
             if not (path := folder / Path(url.database or "").expanduser()).is_file():

@@ -45,7 +45,7 @@ class Wanted:
     def header_among(self, rows: Sequence[Sequence[str]]) -> int:
         """The first row that names the most wanted columns or, failing any, the first that is too full for a title."""
         filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-        return max(range(len(rows)), key=lambda row: (self.found_in(rows[row]), filled[row] > max(filled) / 2, -row))
+        return max(range(len(rows)), key=lambda row: (self.found_in(rows[row]), filled[row] > 0.7 * max(filled), -row))
 
 
 @dataclass(frozen=True)
@@ -95,13 +95,17 @@ def from_values(values: Any) -> pa.Array:
     """From a Series or a list. Values of mixed types become text, and are then read as a text file's would be."""
     try:
         column = pa.array(values, from_pandas=True)
-        if pa.types.is_date(column.type) and any(isinstance(each, datetime) for each in values):
-            raise pa.ArrowTypeError  # it would cut off their times of day
+        if pa.types.is_temporal(column.type) and getattr(values, "dtype", "O") == "O" and _is_mixed(values):
+            raise pa.ArrowTypeError  # it would cut off times of day, and take numbers for dates
         if not isinstance(column.type, pa.BaseExtensionType):  # such as a UUID
             return column
     except (pa.ArrowException, OverflowError, TypeError):
         pass
     return pa.array(pd.Series(values, dtype=object).map(_as_text, na_action="ignore"), pa.string(), from_pandas=True)
+
+
+def _is_mixed(values: Iterable[Any]) -> bool:
+    return len({(isinstance(each, date), isinstance(each, datetime)) for each in values if not pd.isna(each)}) > 1
 
 
 def _as_text(value: Any) -> str:

@@ -48,7 +48,9 @@ def files_of(source: Source, folder: Path) -> list[Path]:
     if source.frame is not None or source.url:
         return []
     if (folder / (path := Path(source.path).expanduser())).exists():
-        return [folder / path]
+        parts = sorted(each for each in (folder / path).glob("*") if each.name[0] not in "._")
+        is_flat = path.suffix in PARQUET_ENDINGS and parts and all(each.suffix in PARQUET_ENDINGS for each in parts)
+        return parts if is_flat else [folder / path]
     found = (folder / each for each in glob.glob(str(path), root_dir=folder, recursive=True))  # noqa: PTH207
     return sorted(each for each in found if not each.name.startswith("~$") and (each.is_file() or each.suffix))
 
@@ -74,7 +76,7 @@ def _read_file(path: Path, label: str, source: Source, wanted: Wanted, options: 
         ) from None
     except LookupError:
         raise InputError(f'{options["encoding"]}: "{source.encoding}" is not an encoding.') from None
-    except (OSError, pa.ArrowInvalid) as error:
+    except (OSError, pa.ArrowException) as error:
         raise InputError(f"Cannot read {label}: {error}") from None
     fix = f'Name its files, like "{label}/*.csv".' if path.is_dir() else "Use .csv, .tsv, .xlsx, .jsonl or .parquet."
     raise InputError(f"{label}: cannot read this kind of file. {fix}")

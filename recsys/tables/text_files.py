@@ -8,7 +8,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from recsys.database import query, render
 from recsys.errors import InputError
-from recsys.tables.raw import HEADER_WITHIN_ROWS, ROWS_AT_ONCE, RawTable, Rows, Wanted, stacked
+from recsys.tables.raw import HEADER_WITHIN_ROWS, ROWS_AT_ONCE, RawTable, Rows, Wanted, fold, stacked
 
 MAX_ROW_BYTES = 16_000_000
 
@@ -44,8 +44,13 @@ def read_delimited(path: Path, encoding: str, wanted: Wanted) -> RawTable:
             table = query(sql)
         except duckdb.Error as error:
             raise InputError(_describe_bad_row(path.name, str(error), layout)) from None
+    if (is_torn := table["is_torn"].to_numpy()).any():
+        raise InputError(
+            f"{path.name}, row {is_torn.argmax() + 1:,}: a value that starts with a quote runs over tabs and lines.\n"
+            'Put quotes around that value, and write each quote inside it as "".'
+        )
     is_filled = table["is_filled"].to_numpy()
-    table = table.drop_columns("is_filled").rename_columns([header[place] for place in chosen])
+    table = table.drop_columns(["is_filled", "is_torn"]).rename_columns([header[place] for place in chosen])
     filled = table if is_filled.all() else table.filter(is_filled)
     return RawTable(header, filled, False, layout.delimiter == ";", np.flatnonzero(is_filled) + 1)
 
@@ -89,7 +94,11 @@ def read_json_lines(path: Path, encoding: str, wanted: Wanted) -> RawTable:
             parts.append(Rows(path.name, some).read(wanted))
     if not parts:
         raise InputError(f"{path.name} is empty.")
-    return replace(stacked(parts), is_typed=False, numbers=None)
+    raw = stacked(parts)
+    for key, spellings in groupby(sorted(raw.header, key=fold), fold):
+        if key in wanted.folded and len(names := list(spellings)) > 1:
+            raise InputError(f'{path.name} has both "{names[0]}" and "{names[1]}". Spell the key one way.')
+    return replace(raw, is_typed=False, numbers=None)
 
 
 def _objects(text: io.TextIOWrapper, name: str) -> Iterator[dict[str, Any]]:

@@ -23,7 +23,13 @@ _EARLIEST, _LATEST = np.array(["1700-01-01", "2260-01-01"], "datetime64[us]").as
 _PLAIN_TYPES = (pa.string(), pa.int64(), pa.list_(pa.string()))
 _NO_VALUE = ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", "\\n"]
 _TRUE, _FALSE = ["true", "t", "yes", "y", "1", "1.0"], ["false", "f", "no", "n", "0", "0.0"]
-_DECORATION = r"(?i)^[a-z]{1,2}\$|[\p{Sc}\p{Zs}'\x{2019}]|^(usd|eur|gbp|cad|aud|chf) |(usd|eur|gbp|cad|aud|chf)$"
+_CURRENCY = r"(?i:[a-z]{1,2}\$|\p{Sc}|usd|eur|gbp|cad|aud|chf)"
+_UNDECORATED = (  # in turn
+    (r"[\p{Zs}'\x{2019}](\d{3})\b", r"\1"),
+    (rf"^([-+(\x{{2212}}]?)\p{{Zs}}*{_CURRENCY}?\p{{Zs}}*", r"\1"),
+    (rf"\p{{Zs}}*(?:{_CURRENCY}|(%))?(\)?)$", r"\1\2"),
+    (r"^\((.*)\)$|^\x{2212}(.*)", r"-\1\2"),
+)
 _NUMERAL = {
     ".": r"^[-+]?((\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?|\.\d+)([eE][-+]?\d+)?%?$",
     ",": r"^[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)([eE][-+]?\d+)?%?$",
@@ -127,7 +133,7 @@ def _by_distinct(parser: Callable[[pa.Array, Spelling], pa.Array]) -> Callable[[
     def parse_distinct(column: pa.Array, spelling: Spelling) -> pa.Array:
         if pa.types.is_nested(column.type):
             raise BadValues(column.is_valid(), "is a list or a record, which only the kind set can hold")
-        if len(column) == 1 and not column.null_count:
+        if (len(column) == 1 and not column.null_count) or column.type == pa.uuid():
             return parser(column, spelling)
         encoded = (
             column.cast(pa.string()).dictionary_encode() if column.type == pa.null() else column.dictionary_encode()
@@ -142,11 +148,13 @@ def _by_distinct(parser: Callable[[pa.Array, Spelling], pa.Array]) -> Callable[[
 
 
 def _text(column: pa.Array, spelling: Spelling) -> pa.Array:
-    if _is_list(column):
-        column = pc.binary_join(column.cast(pa.list_(pa.string())), " ")
     if pa.types.is_floating(column.type):
         column = _without(column, pc.is_nan(column))
+    if column.type == pa.uuid():
+        column = pa.array([each and str(each) for each in column.to_pylist()], pa.string())
     try:
+        if _is_list(column):
+            column = pc.binary_join(column.cast(pa.list_(pa.string())), " ")
         text = pc.utf8_trim_whitespace(column.cast(pa.string()))
     except pa.ArrowException:
         raise BadValues(column.is_valid(), f"is of type {column.type}, which cannot be read as text") from None
@@ -234,11 +242,13 @@ def _numerals(text: pa.Array, decimal: str) -> pa.Array:
 
 
 def _written_number(column: pa.Array, spelling: Spelling) -> pa.Array:
-    written = _token(column, spelling)
-    text = pc.replace_substring_regex(written, _DECORATION, "")
-    text = pc.replace_substring_regex(text, r"^\((.*)\)$|^\x{2212}(.*)", r"-\1\2")
+    text = written = _token(column, spelling)
+    is_bare = not _any(pc.match_substring_regex(written, r"[^-0-9.]"))
+    for pattern, replacement in () if is_bare else _UNDECORATED:
+        text = pc.replace_substring_regex(text, pattern, replacement)
     marks = [spelling.decimal] if spelling.decimal else [".", ","]
-    if not (spelling.decimal or spelling.semicolons or spelling.settled or _any(pc.match_substring(text, ","))):
+    is_in_doubt = spelling.semicolons or spelling.settled or _any(pc.match_substring_regex(written, rf",|{_CURRENCY}"))
+    if not (spelling.decimal or is_in_doubt):
         marks = ["."]
     elif not spelling.decimal and _any(pc.match_substring_regex(written, r"^[-(]?[$£] ?[1-9]\d{0,2},\d{3}\b")):
         marks = spelling.settled[:] = ["."]
