@@ -13,6 +13,7 @@ QUICK = {
     "materialize": "--interactions 1000",
     "serving": f"{_SMALL} --requests 50 --folder FOLDER",
     "batch": f"{_SMALL} --requests 200 --folder FOLDER",
+    "cluster": f"{_SMALL} --requests 200 --folder FOLDER",
     "prices": "--records 500",
     "scale": "--sizes 1000 --tasks price",
 }
@@ -26,7 +27,7 @@ def main() -> None:
         for name, options in QUICK.items():
             print(f"\n=== {name}", flush=True)
             given = [each.replace("FOLDER", folder) for each in options.split()] if arguments.quick else []
-            subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *given], check=True)
+            subprocess.run([sys.executable, "-W", "ignore", "-m", f"benchmarks.{name}", *given], check=True)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,11 @@
 
 import argparse
 import socket
+import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -21,6 +24,28 @@ Result = TypeVar("Result")
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+@contextmanager
+def dask_cluster(workers: int, *options: str) -> Iterator[str]:
+    """The address of a scheduler on loopback, with worker processes of one thread each."""
+    from distributed import Client
+
+    address, dask = f"tcp://127.0.0.1:{free_port()}", [sys.executable, "-m", "dask"]
+    common = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    commands = [
+        [*dask, "scheduler", "--port", address.rpartition(":")[2], *common],
+        [*dask, "worker", address, "--nworkers", str(workers), "--nthreads", "1", *common, *options],
+    ]
+    processes = [subprocess.Popen(each, stderr=subprocess.DEVNULL) for each in commands]
+    try:
+        with Client(address, timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(workers, timeout=60)
+        yield address
+    finally:
+        for process in reversed(processes):
+            process.terminate()
+            process.wait()
 
 
 def timed(work: Callable[[], Result]) -> tuple[Result, float]:

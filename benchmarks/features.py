@@ -77,7 +77,7 @@ def measure(project: Project, sample: int) -> None:
             return seconds
 
         few, many = case_seconds(sample // 10), case_seconds(sample)
-    scaled = many + (many - few) / (sample - sample // 10) * (len(pairs) - sample)
+    scaled = many + max(many - few, 0) / (sample - sample // 10) * (len(pairs) - sample)
     print(
         f"Simulated: {len(history.interactions):,} interactions, {len(pairs):,} pairs, {len(schema.contexts)} contexts"
     )

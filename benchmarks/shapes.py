@@ -30,9 +30,7 @@ def one_busy_item(tables: Tables, config: dict) -> None:
     rows["job_id"] = rows.job_id * 100 + copy
     rows = rows.sample(frac=0.5, random_state=0)
     tables["jobs"] = jobs.set_index("job_id").loc[rows.job_id // 100].set_axis(rows.job_id).reset_index()
-    tables["applications"] = pd.concat(
-        [rows, rows.assign(freelancer_id=0, hired=False, hired_at=pd.NaT, rating=np.nan)]
-    )
+    tables["applications"] = pd.concat([rows, rows.assign(freelancer_id=0, hired=False)])
 
 
 def many_values(tables: Tables, config: dict) -> None:

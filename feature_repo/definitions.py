@@ -72,7 +72,7 @@ def named_view(release: Release, context: Context) -> FeatureView:
     keys = {"item_id_text": release.schema.item_key} | ({} if context == OVERALL else {"context_value": context.slug})
     return _view(
         f"{release.name}_{service_name(context)}",
-        f"../releases/{release.name}/totals/{context.slug}.parquet",
+        f"../releases/{release.name}/totals/{context.slug}",
         keys,
         [Field(name=name, dtype=Float64) for name in release.measures.named],
         release.manifest.config.store.named,

@@ -78,6 +78,11 @@ def slices(length: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
 
 
+def copied(table: pa.Table, rows: slice) -> pa.Table:
+    """To send to a worker: a slice would take the whole table with it."""
+    return table.take(np.arange(rows.start, rows.stop))
+
+
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if not isinstance(column, pa.ChunkedArray):
         return column

@@ -29,9 +29,8 @@ def literal(text: object) -> str:
 def parquet(path: str | Path) -> str:
     """The SQL that reads a Parquet file, or a folder of them, whatever characters its path holds."""
     pattern = "".join(f"[{char}]" if char in "[*?" else char for char in str(path))
-    return (
-        f"read_parquet({literal(pattern + ('/*.parquet' if Path(path).is_dir() else ''))}, hive_partitioning = false)"
-    )
+    pattern += "/**/*.parquet" if Path(path).is_dir() else ""
+    return f"read_parquet({literal(pattern)}, hive_partitioning = false)"
 
 
 @cache
@@ -60,11 +59,21 @@ def _database(process: int) -> duckdb.DuckDBPyConnection:
             "enable_external_file_cache": False,
         }
     )
-    (threads,) = database.execute("SELECT current_setting('threads')").fetchall()[0]
-    database.execute(f"SET memory_limit = '{min(threads * BYTES_A_THREAD, psutil.virtual_memory().total // 2)}B'")
+    _limit(database, database.execute("SELECT current_setting('threads')").fetchall()[0][0], 0)
     database.execute("SET GLOBAL TimeZone = 'UTC'")
     database.execute("SET GLOBAL asof_loop_join_threshold = 0")  # or an Arrow table is joined by a nested loop
     return database
+
+
+def limit(threads: int, memory: int) -> None:
+    """For this process. `memory` is in bytes, and 0 for the default."""
+    with connect() as connection:
+        _limit(connection, threads, memory)
+
+
+def _limit(connection: duckdb.DuckDBPyConnection, threads: int, memory: int) -> None:
+    memory = min(threads * BYTES_A_THREAD, memory or psutil.virtual_memory().total // 2)
+    connection.execute(f"SET threads = {threads}; SET memory_limit = '{memory}B'")
 
 
 @contextmanager
@@ -83,4 +92,7 @@ def query(sql: str, **tables: Any) -> pa.Table:
 
 
 def save(connection: duckdb.DuckDBPyConnection, sql: str, path: Path) -> None:
-    connection.execute(f"COPY ({sql}\n) TO {literal(path)} (FORMAT parquet, WRITE_BLOOM_FILTER false)")
+    """As Parquet. The file appears whole or not at all."""
+    unfinished = path.with_name(f".{uuid4().hex}")
+    connection.execute(f"COPY ({sql}\n) TO {literal(unfinished)} (FORMAT parquet, WRITE_BLOOM_FILTER false)")
+    unfinished.replace(path)

@@ -15,6 +15,7 @@ from recsys.progress import stage
 from recsys.project import Project
 from recsys.rank import building as ranking
 from recsys.reporting.page import render_page
+from recsys.spreading import joined
 from recsys.store import repository
 from recsys.store.address import reaching_the_store
 from recsys.store.releases import Release
@@ -70,7 +71,8 @@ def _building(project: Project) -> Iterator[Workdir]:
                 workdir.address.client().ping()
         tidy(workdir)
         try:
-            yield workdir
+            with joined(project.config.cluster, workdir.root):
+                yield workdir
         finally:
             tidy(workdir)
 

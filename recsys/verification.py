@@ -106,7 +106,7 @@ def _online_against_offline(release: Release, offline: OfflineTotals, online: On
         Comparison("Offline store against the named online views"),
     )
     for context in release.schema.contexts:
-        path = parquet(release.folder / "totals" / f"{context.slug}.parquet")
+        path = parquet(release.folder / "totals" / context.slug)
         with connect() as connection:
             latest = connection.execute(f"SELECT * FROM {path} WHERE superseded_at IS NULL")
             for rows in map(pa.table, latest.to_arrow_reader(_ROWS_AT_ONCE)):

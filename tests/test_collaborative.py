@@ -101,7 +101,7 @@ def test_on_random_interactions_the_embeddings_add_no_lift(tmp_path, monkeypatch
     config = config_for(jobs, rows, tmp_path, user="client", embeddings={"dropout": 0, "min_interactions": 1})
     monkeypatch.setattr(fitting, "COOLING", 30)  # so that the towers learn their rows by heart
     make = ListMaker.training_lists
-    monkeypatch.setattr(ListMaker, "training_lists", lambda *given: made.append(make(*given)) or made[-1])
+    monkeypatch.setattr(ListMaker, "training_lists", lambda *given: made.extend(lists := make(*given)) or lists)
     later = recsys.run(config).splits["later"]
 
     chance = np.mean(1 / np.log2(np.arange(10) + 2)) * 10 / 50

@@ -196,9 +196,9 @@ def test_a_newer_format_is_refused(copied):
 def test_verify_passes_and_catches_one_stale_named_value(copied, capsys):
     assert command(capsys, "verify", copied)[0] == 0
     with online_db(copied) as online, online:
-        row = "SELECT max(rowid) FROM recsys_r1_by_skills WHERE feature_name = 'rating_count'"
+        row = "SELECT max(entity_key), feature_name FROM recsys_r1_by_skills WHERE feature_name = 'rating_count'"
         online.execute(
-            f"UPDATE recsys_r1_by_skills SET value = ? WHERE rowid = ({row})",
+            f"UPDATE recsys_r1_by_skills SET value = ? WHERE (entity_key, feature_name) = ({row})",
             [Value(double_val=77).SerializeToString()],
         )
     status, out, _ = command(capsys, "verify", copied)

@@ -16,7 +16,9 @@ from recsys.embeddings.data import Descriptions
 from recsys.features.keys import Batch, Slots, Vocabulary
 from recsys.schema import Attribute, Context, Schema
 
-MAX_TOKENS = 200_000
+TOKENS_KEPT = (20_000, 200_000)
+"""As many of the commonest as there are rows to learn them from, within these bounds."""
+
 _ATTRIBUTE_DETAIL = Features(bins=16, terms=16)
 
 
@@ -31,7 +33,8 @@ class Describer:
 
     def fitted(self, table: pa.Table) -> "Describer":
         names = Slots.of(self.columns, self.vocabulary, table).names
-        return Describer(self.columns, self.vocabulary, commonest(names, MAX_TOKENS).sort(), self.config)
+        most = int(np.clip(len(table), *TOKENS_KEPT))
+        return Describer(self.columns, self.vocabulary, commonest(names, most).sort(), self.config)
 
     def describe(self, table: pa.Table) -> Descriptions:
         slots = Slots.of(self.columns, self.vocabulary, table)

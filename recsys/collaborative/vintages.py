@@ -8,6 +8,7 @@ import threading
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -93,6 +94,10 @@ class Vintages:
     item_ids: pa.Array
     users: StoredVectors
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker opens the vintages that it needs for itself."""
+        return Vintages, (self.folder, self.lexicon, self.item_ids, self.users)
 
     @cached_property
     def moments(self) -> Ints:

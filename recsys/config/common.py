@@ -221,6 +221,7 @@ class Task(Section):
     embeddings: Embeddings = Embeddings()
     store: Store = Store()
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    cluster: Name | None = None
     seed: int = Field(default=0, ge=0, lt=2**31)
     workdir: Name = ".recsys"
 

@@ -70,7 +70,7 @@ class Trainer:
         self._data = DeviceData(matrix.damped(events), world, self.towers.shape.window, device)
         self._negatives = Negatives(settings.negatives, settings.negative_count, frequency, device)
         # Every step updates every row of the tables, so large ones call for fewer steps.
-        rows = self.towers.shape.items + self.towers.shape.users
+        rows = sum(each.numel() for each in self.towers.parameters()) // settings.dimensions
         most = int(np.clip(rows // 32, 2_048, 16_384)) if device.type == "cpu" else 16_384
         self._events_at_once = settings.batch or int(np.clip(len(events) // 50, 256, most))
 

@@ -1,5 +1,6 @@
 """Every kind of context becomes keys: two requests match on a context when they share one of its keys."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -52,7 +53,7 @@ class Vocabulary(BaseModel, frozen=True):
             terms_a_request=settings.terms,
         )
 
-    @cached_property
+    @functools.cached_property  # the only kind that pydantic knows
     def _terms(self) -> dict[str, tuple[Index, np.ndarray]]:
         return {
             slug: (Index(pa.array(rarity, pa.string())), np.fromiter(rarity.values(), float))

@@ -1,7 +1,9 @@
 """Running totals: how they are built, and how they are read as of a time."""
 
+import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -17,8 +19,10 @@ from recsys.features.keys import Keys, Vocabulary, key_names
 from recsys.features.measures import Measures
 from recsys.progress import advance
 from recsys.schema import Schema
+from recsys.spreading import spread
 from recsys.tables.history import Past
 
+FACTS_A_PART = 5_000_000
 ALL_ITEMS = -1
 """The item code under which a key's totals over every item are kept."""
 
@@ -50,40 +54,57 @@ def write_totals(
     checkpoints: Iterable[int] | None = None,
     keeps_facts: bool = False,
 ) -> None:
-    """Writes a Parquet file for each context into `folder/totals`, and each key's code to `folder/keys.parquet`.
+    """Writes Parquet files into `folder/totals/<context>`, and each key's code to `folder/keys.parquet`.
 
     With `checkpoints`, the files are right only at those times and from the cutoff on, and are far smaller.
     With `keeps_facts`, `Facts` can work out the totals at any other time.
     """
-    (folder / "totals").mkdir(parents=True)
-    names: list[pa.Array] = []
-    with connect(interactions=history.interactions, items=_coded(history.item_ids)) as connection:
+    (scratch := folder / "scratch").mkdir(parents=True)
+    (keys_folder := (folder / "facts" if keeps_facts else scratch) / "keys").mkdir(parents=True)
+    pq.write_table(_coded(history.item_ids), scratch / "items.parquet")
+    with connect(interactions=history.interactions) as connection:
         facts = render(f"{measures.task}/facts", schema=schema, decay=measures.decay, cutoff=history.cutoff)
         if checkpoints is not None:
             moments = sorted({*checkpoints, history.cutoff})
             if keeps_facts:
-                (folder / "facts" / "keys").mkdir(parents=True)
                 pq.write_table(pa.table({"time": moments}), folder / "facts" / "checkpoints.parquet")
                 save(connection, facts, path := folder / "facts" / "facts.parquet")
                 facts = f"FROM {parquet(path)}"
             facts = render("facts_at_checkpoints", facts=facts, measures=measures, checkpoints=moments)
-        connection.execute(f"CREATE TEMPORARY TABLE facts AS {facts}")
-        for done, context in enumerate(schema.contexts):
-            advance(done / len(schema.contexts))
-            request, values = members(vocabulary.values(context, history.requests))
-            distinct, first_code = values.unique().sort(), sum(map(len, names))
-            key_code = first_code + np.arange(len(distinct), dtype=np.int32)
-            names.append(key_names(context, distinct))
-            request_keys = pa.table(
-                {"request": request.astype(np.int32), "key_code": key_code[codes(values, distinct)]}
-            )
-            if keeps_facts:
-                pq.write_table(request_keys, folder / "facts" / "keys" / f"{context.slug}.parquet")
-            connection.register("keys", pa.table({"key_code": key_code, "context_value": distinct}))
-            connection.register("request_keys", request_keys)
-            totals = render("running_totals", measures=measures, by_item=False, has_base=False)
-            save(connection, totals, folder / "totals" / f"{context.slug}.parquet")
+        save(connection, facts, scratch / "facts.parquet")
+
+    names: list[pa.Array] = []
+    tasks, facts_a_request = [], len(history.interactions) / max(len(history.requests), 1)
+    for context in schema.contexts:
+        request, values = members(vocabulary.values(context, history.requests))
+        distinct, first_code = values.unique().sort(), sum(map(len, names))
+        key, key_code = codes(values, distinct), first_code + np.arange(len(distinct), dtype=np.int32)
+        names.append(key_names(context, distinct))
+        request_keys, keys = (
+            keys_folder / f"{context.slug}.parquet",
+            pa.table({"key_code": key_code, "context_value": distinct}),
+        )
+        pq.write_table(pa.table({"request": request.astype(np.int32), "key_code": key_code[key]}), request_keys)
+        (folder / "totals" / context.slug).mkdir(parents=True)
+        for part, run in enumerate(_parts(np.bincount(key) * facts_a_request)):
+            path = folder / "totals" / context.slug / f"{part}.parquet"
+            tasks.append(partial(_write_part, scratch, request_keys, keys.take(run), measures, path))
+    for done, _ in enumerate(spread(tasks), 1):
+        advance(done / len(tasks))
     pq.write_table(pa.table({"context_key": pa.concat_arrays(names)}), folder / "keys.parquet")
+    shutil.rmtree(scratch)
+
+
+def _parts(facts: Floats) -> list[Ints]:
+    """Runs of keys with about as many facts each. There is always one, since a view needs a file."""
+    part = ((facts.cumsum() - facts) // FACTS_A_PART).astype(int)
+    return np.split(np.arange(len(facts)), np.flatnonzero(np.diff(part)) + 1)
+
+
+def _write_part(scratch: Path, request_keys: Path, keys: pa.Table, measures: Measures, path: Path) -> None:
+    with connect(keys=keys) as connection:
+        connection.execute(render("part_of_totals", scratch=scratch, request_keys=request_keys))
+        save(connection, render("running_totals", measures=measures, by_item=False, has_base=False), path)
 
 
 def _coded(item_ids: pa.Array) -> pa.Table:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.arrays import Floats, Index, Ints, floats, slices, times, whole
+from recsys.arrays import Floats, Index, Ints, copied, floats, slices, times, whole
 from recsys.config import Config, PriceConfig
 from recsys.errors import InputError
 from recsys.evaluation.details import Exhibits
@@ -85,13 +85,19 @@ class Pricer(Loaded[PriceConfig]):
     def stream(self, path: TableLike, offers: Offers = ()) -> Iterator[pa.Table]:
         """What `score` gives for a file, as one Arrow table after another."""
         sheet, records, amounts = self._read(path, offers, is_quiet=False)
-        for run in list(slices(len(records), _RECORDS_AT_ONCE)) or [slice(0, 0)]:
+        for run, columns in self._in_runs(records, amounts):
             rows = sheet.table[run].rename_columns(_distinct(sheet.table.column_names))
-            for name, column in self._columns(
-                records[run], {label: each[run] for label, each in amounts.items()}
-            ).items():
+            for name, column in columns.items():
                 rows = rows.append_column(_unused(name, sheet.header), [pa.array(column, from_pandas=True)])
             yield rows
+
+    def _in_runs(self, records: pa.Table, offers: Mapping[str, Floats]) -> Iterator[tuple[slice, dict[str, Floats]]]:
+        runs = list(slices(len(records), _RECORDS_AT_ONCE)) or [slice(0, 0)]
+        tasks = (
+            partial(self._columns, copied(records, run), {name: each[run] for name, each in offers.items()})
+            for run in runs
+        )
+        return zip(runs, self._spread(tasks, len(runs)), strict=True)
 
     def identify(self, fields: Mapping[str, Any]) -> tuple[str | None, str | None]:
         owner, thing = super().identify(fields)
@@ -152,7 +158,8 @@ class Pricer(Loaded[PriceConfig]):
 
     def _beside(self, frame: pd.DataFrame, offers: Offers, is_quiet: bool) -> pd.DataFrame:
         sheet, records, amounts = self._read(frame, offers, is_quiet)
-        columns = {_unused(name, sheet.header): column for name, column in self._columns(records, amounts).items()}
+        parts = [columns for _, columns in self._in_runs(records, amounts)]
+        columns = {_unused(name, sheet.header): np.concatenate([each[name] for each in parts]) for name in parts[0]}
         return pd.concat([frame, pd.DataFrame(columns, frame.index)], axis=1)
 
     def _read(self, given: TableLike, offers: Offers, is_quiet: bool) -> tuple[Sheet, pa.Table, dict[str, Floats]]:

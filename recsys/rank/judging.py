@@ -13,7 +13,7 @@ from recsys.evaluation.metrics import Ranking, mean
 from recsys.evaluation.report import MODEL, Split
 from recsys.features.keys import Pairs
 from recsys.learning.boosting import BoostedRanker
-from recsys.rank.lists import ListMaker
+from recsys.rank.lists import ListMaker, applicants
 from recsys.rank.matcher import Asked, Ranker, activity
 from recsys.rank.retrieval import first_allowed
 from recsys.rank.timeline import Window
@@ -106,7 +106,7 @@ def judge_applicants(maker: ListMaker, model: BoostedRanker, window: Window) -> 
     config, tally = maker.matcher.config, Tally(maker)
     outcomes = maker.timeline.outcomes(window, config.evaluation.max_lists)
     asked = maker.ask(window, outcomes.request)
-    pairs, applications = maker.applicants(asked, outcomes)
+    pairs, applications = applicants(asked, outcomes, maker.applications(outcomes))
     if len(pairs):
         matrix = maker.matcher.matrix(asked, pairs, applications=applications)
         scores = {MODEL: model.predict(matrix.values), _RETRIEVAL: activity(matrix)}

@@ -1,6 +1,8 @@
 """The lists that a ranker learns from: those that retrieval would really have produced, and real applicants."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +15,7 @@ from recsys.rank.criteria import Criteria
 from recsys.rank.matcher import Asked, Matcher
 from recsys.rank.nearby import TOWER_COLUMNS
 from recsys.rank.timeline import Outcomes, Timeline, Window
+from recsys.spreading import spread
 
 MIN_LISTS = 30
 """The fewest that a ranker is trained on."""
@@ -77,40 +80,58 @@ class ListMaker:
         table = self.timeline.history.requests.take(requests)
         return self.matcher.ask(table, np.full(len(table), window.start), self.reader, most)
 
-    def applicants(self, asked: Criteria, outcomes: Outcomes) -> tuple[Pairs, pa.Table]:
-        """Those who took part and meet the criteria, where that leaves a choice, with their attributes."""
-        allowed = asked.allow(outcomes.pairs, listed_only=False)
-        allowed &= np.bincount(outcomes.pairs.request, allowed)[outcomes.pairs.request] > 1
+    def applications(self, outcomes: Outcomes) -> pa.Table:
+        """The attributes of each of their pairs."""
         columns = ["item", *(each.column for each in self.matcher.schema.applicant_attributes)]
-        return outcomes.pairs[allowed], self.timeline.history.interactions.select(columns).take(
-            outcomes.interaction[allowed]
-        )
+        return self.timeline.history.interactions.select(columns).take(outcomes.interaction)
 
-    def training_lists(self, window: Window, among: Mask | None = None) -> tuple[Lists, Lists]:
-        """The window's retrieved lists and its applicant lists."""
-        config = self.matcher.config
-        outcomes = self.timeline.outcomes(window, -(-config.ranker.max_lists // len(self.timeline.windows)), among)
-        nothing = Lists(window, outcomes, outcomes.pairs[:0], np.empty((0, 0), np.float32))
-        if not len(outcomes):
-            return nothing, nothing
-        asked = self.ask(window, outcomes.request)
+    def training_lists(self, windows: Sequence[Window], among: Mask | None = None) -> list[tuple[Lists, Lists]]:
+        """Each window's retrieved lists and its applicant lists."""
+        config, timeline = self.matcher.config, self.timeline
 
-        # A winner that retrieval missed is not added: that would teach the model that poor retrieval scores win.
-        pairs, retrieved = _thinned(asked.candidates("blend"), outcomes, config.seed), nothing
-        if len(pairs):
-            values = self.matcher.matrix(asked, pairs, with_towers=True).values
-            retrieved = Lists(window, outcomes, pairs, values, np.isin(pairs.codes, asked.retrieved.codes))
-        if config.requests is None or not config.target or among is not None:
-            return retrieved, nothing
+        def task(window: Window) -> Callable[[], tuple[Lists, Lists]]:
+            outcomes = timeline.outcomes(window, -(-config.ranker.max_lists // len(timeline.windows)), among)
+            requests = timeline.history.requests.take(outcomes.request)
+            applications = self.applications(outcomes) if config.requests and config.target and among is None else None
+            return partial(_lists, self.matcher, self.reader, window, outcomes, requests, applications)
 
-        pairs, applications = self.applicants(asked, outcomes)
-        if not len(pairs):
-            return retrieved, nothing
-        is_bare = lottery(outcomes.request, config.seed)[pairs.request] < BARE_SHARE
-        applications = applications.take(pa.array(np.arange(len(pairs)), mask=is_bare))
-        return retrieved, Lists(
-            window, outcomes, pairs, self.matcher.matrix(asked, pairs, applications=applications).values
-        )
+        return list(spread(map(task, windows)))
+
+
+def applicants(asked: Criteria, outcomes: Outcomes, applications: pa.Table) -> tuple[Pairs, pa.Table]:
+    """Those who took part and meet the criteria, where that leaves a choice, with their attributes."""
+    allowed = asked.allow(outcomes.pairs, listed_only=False)
+    allowed &= np.bincount(outcomes.pairs.request, allowed)[outcomes.pairs.request] > 1
+    return outcomes.pairs[allowed], applications.filter(allowed)
+
+
+def _lists(
+    matcher: Matcher,
+    reader: TotalsReader,
+    window: Window,
+    outcomes: Outcomes,
+    requests: pa.Table,
+    applications: pa.Table | None,
+) -> tuple[Lists, Lists]:
+    nothing, seed = Lists(window, outcomes, outcomes.pairs[:0], np.empty((0, 0), np.float32)), matcher.config.seed
+    if not len(outcomes):
+        return nothing, nothing
+    asked = matcher.ask(requests, np.full(len(requests), window.start), reader)
+
+    # A winner that retrieval missed is not added: that would teach the model that poor retrieval scores win.
+    pairs, retrieved = _thinned(asked.candidates("blend"), outcomes, seed), nothing
+    if len(pairs):
+        values = matcher.matrix(asked, pairs, with_towers=True).values
+        retrieved = Lists(window, outcomes, pairs, values, np.isin(pairs.codes, asked.retrieved.codes))
+    if applications is None:
+        return retrieved, nothing
+
+    pairs, applications = applicants(asked, outcomes, applications)
+    if not len(pairs):
+        return retrieved, nothing
+    is_bare = lottery(outcomes.request, seed)[pairs.request] < BARE_SHARE
+    applications = applications.take(pa.array(np.arange(len(pairs)), mask=is_bare))
+    return retrieved, Lists(window, outcomes, pairs, matcher.matrix(asked, pairs, applications=applications).values)
 
 
 def _thinned(candidates: Pairs, outcomes: Outcomes, seed: int) -> Pairs:

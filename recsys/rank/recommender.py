@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.arrays import Floats, Ints, places, slices, times
+from recsys.arrays import Floats, Ints, copied, places, slices, times
 from recsys.collaborative.vintages import Vintages, open_lexicon
 from recsys.config import Config, RankConfig
 from recsys.errors import InputError, count
 from recsys.evaluation.details import Exhibits
 from recsys.features.catalogue import Catalogue
-from recsys.progress import log
+from recsys.progress import advance, log
 from recsys.rank.exhibits import SHOWN, exhibits
 from recsys.rank.matcher import Asked, Matcher
 from recsys.rank.models import Models
@@ -56,7 +57,7 @@ class Recommender(Loaded[RankConfig]):
             users = stored_vectors(self._online.store, release, "user")
             vintages = Vintages(release.folder, open_lexicon(release), catalogue.ids, users)
         self._matcher = Matcher(self.config, vocabulary, release.measures, self._models.encodings, catalogue, vintages)
-        self._workdir, self._blocked_path = workdir, workdir.blocked_path
+        self._blocked_path = workdir.blocked_path
         self._blocks: tuple[object, Catalogue] = None, catalogue
 
     def score(self, requests: TableLike, top: int = 10, candidates: TableLike | None = None) -> pd.DataFrame:
@@ -96,7 +97,7 @@ class Recommender(Loaded[RankConfig]):
         """What `recommend` gives, without the cost of a DataFrame."""
         new = self._read(request if isinstance(request, pd.DataFrame) else Rows("request", request), needs_id=False)
         supplied = None if candidates is None else self._read_candidates(self._as_table(candidates), None)
-        scorer, as_of = self._scorer(top, supplied, read_ids(exclude, "exclude")), self._as_of(new)
+        scorer, as_of = self._scorer(top, supplied, read_ids(exclude, "exclude")), self._as_of(new.table)
         with self._still_stored():
             reader = self._online if as_of[0] == self.manifest.cutoff else self._offline
             scored = scorer.score(new.table, np.zeros(1, int), as_of, reader)
@@ -110,7 +111,7 @@ class Recommender(Loaded[RankConfig]):
         """What `score` gives, as one Arrow table after another, in the order of the requests."""
         new = self._read(requests)
         supplied = None if candidates is None else self._read_candidates(candidates, new)
-        return self._chunks(new, self._scorer(top, supplied, _NO_IDS))
+        return self._chunks(new, supplied, self._scorer(top, supplied, _NO_IDS))
 
     def warm_up(self) -> None:
         self.shortlist(dict.fromkeys(request_sources(self.config, "requests")))
@@ -139,8 +140,8 @@ class Recommender(Loaded[RankConfig]):
         rows = [dict(each) if isinstance(each, Mapping) else {"id": each} for each in as_list(candidates)]
         return Rows("candidates", [{item: row.pop("id", None)} | row for row in rows], [item])
 
-    def _as_of(self, new: NewRequests) -> Ints:
-        return np.minimum(times(new.table["time"]), self.manifest.cutoff)
+    def _as_of(self, requests: pa.Table) -> Ints:
+        return np.minimum(times(requests["time"]), self.manifest.cutoff)
 
     def _scorer(self, top: int, supplied: Supplied | None, exclude: pa.Array) -> Scorer:
         if not isinstance(top, int | np.integer) or not 1 <= top <= MAX_TOP:
@@ -159,26 +160,38 @@ class Recommender(Loaded[RankConfig]):
         ids = scorer.item_ids(item)
         return ids.cast(pa.int64()) if self.manifest.integer_ids and scorer.supplied is None else ids
 
-    def _chunks(self, new: NewRequests, scorer: Scorer) -> Iterator[pa.Table]:
-        as_of, id_names, unserved = self._as_of(new), [self.config.request_id, self.config.interactions.item], 0
-        vintages = self._matcher.vintages
-        if vintages and self._models.ranker.model is None and (as_of < vintages.moments[0]).any():
+    def _chunks(self, new: NewRequests, supplied: Supplied | None, scorer: Scorer) -> Iterator[pa.Table]:
+        id_names, vintages, unserved = (
+            [self.config.request_id, self.config.interactions.item],
+            self._matcher.vintages,
+            0,
+        )
+        if vintages and self._models.ranker.model is None and (self._as_of(new.table) < vintages.moments[0]).any():
             log.warning("Requests from before the first fit of the towers were ranked by recent activity.")
-        for run in list(slices(len(as_of), scorer.requests_at_once(len(as_of)))) or [slice(0, 0)]:
-            rows, is_current = np.arange(run.start, run.stop), as_of[run] == self.manifest.cutoff
-            with self._still_stored():
-                parts = [
-                    scorer.best(new.table, rows[is_current], as_of, self._online),
-                    scorer.best(new.table, rows[~is_current], as_of, self._offline),
-                ]
-            request, item, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
-            order = np.argsort(request, kind="stable")
-            rank = places(request[order] - run.start) + 1
-            columns = [new.given_ids.take(request[order]), self._ids(scorer, item[order]), rank, scores[order]]
-            unserved += len(rows) - len(np.unique(request))
+        runs = list(slices(len(new.table), scorer.requests_at_once(len(new.table)))) or [slice(0, 0)]
+        tasks = (
+            partial(self._chunk, copied(new.table, run), supplied and supplied.of(run), scorer.top) for run in runs
+        )
+        for run, (request, ids, scores) in zip(runs, self._spread(tasks, len(runs)), strict=True):
+            advance(run.stop / max(len(new.table), 1))
+            unserved += run.stop - run.start - len(np.unique(request))
+            columns = [new.given_ids.take(run.start + request), ids, places(request) + 1, scores]
             yield pa.table(columns, names=[*id_names, *slugs(["rank", "score"], id_names)])
         if unserved:
             log.warning("%s got no item, since none was on offer that met the criteria.", count(unserved, "request"))
+
+    def _chunk(self, requests: pa.Table, supplied: Supplied | None, top: int) -> tuple[Ints, pa.Array, Floats]:
+        """The row, the id and the score of each request's best items, in order."""
+        scorer, as_of = self._scorer(top, supplied, _NO_IDS), self._as_of(requests)
+        rows, is_current = np.arange(len(requests)), as_of == self.manifest.cutoff
+        with self._still_stored():
+            parts = [
+                scorer.best(requests, rows[is_current], as_of, self._online),
+                scorer.best(requests, rows[~is_current], as_of, self._offline),
+            ]
+        request, item, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
+        order = np.argsort(request, kind="stable")
+        return request[order], self._ids(scorer, item[order]), scores[order]
 
 
 def _fallback(asked: Asked) -> str | None:

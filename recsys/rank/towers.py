@@ -49,8 +49,9 @@ class TowerSchedule:
 
     def _fitter(self, matcher: Matcher, history: History, folder: Path) -> Fitter:
         config, profiles = self.timeline.config, history.profiles
+        met = history.item_ids.take(history.interactions["item"].unique().sort())  # every step updates every id's row
         lexicon = Lexicon.fit(
-            config, matcher.vocabulary, history.requests, history.item_ids, profiles, self.timeline.earlier_profiles()
+            config, matcher.vocabulary, history.requests, met, profiles, self.timeline.earlier_profiles()
         )
         return Fitter(Archive(config, history, lexicon, matcher.measures.decay.long), folder / "models" / "towers")
 

@@ -76,7 +76,7 @@ def fit_encodings(timeline: Timeline) -> Encodings:
 def _train_rankers(maker: ListMaker, findings: Findings) -> Models:
     timeline, cutoff = maker.timeline, maker.timeline.history.cutoff
     with stage("Building training lists"):
-        retrieved, applied = zip(*map(maker.training_lists, timeline.windows), strict=True)
+        retrieved, applied = zip(*maker.training_lists(timeline.windows), strict=True)
 
     with stage("Training and judging on later requests"):
         rankers, method = _fit_and_choose(maker, retrieved)
@@ -186,7 +186,7 @@ def _judge_new_users(maker: ListMaker, towers: TowerSchedule, folder: Path, like
     maker = ListMaker(timeline, matcher, define_totals(towers.workdir, folder, measures))
 
     windows = [] if like.method == "collaborative only" else timeline.windows
-    ranker = _refit(timeline, [maker.training_lists(window, ~hidden)[0] for window in windows], like)
+    ranker = _refit(timeline, [retrieved for retrieved, _ in maker.training_lists(windows, ~hidden)], like)
     recent = timeline.windows[len(timeline.windows) // 2 :]
     split = judge(maker, {MODEL: ranker}, recent, history.cutoff, hidden).split("Held-out users")
     shutil.rmtree(folder)

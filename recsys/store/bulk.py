@@ -3,10 +3,12 @@
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from itertools import islice, repeat
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from feast import FeatureView, Field, RepoConfig
@@ -17,6 +19,7 @@ from feast.infra.key_encoding_utils import serialize_entity_key, serialize_entit
 from feast.infra.online_stores.helpers import _mmh3, compute_table_id
 from feast.infra.online_stores.redis import RedisOnlineStore
 from feast.infra.online_stores.sqlite import SqliteOnlineStore
+from feast.protos.feast.core.FeatureView_pb2 import FeatureView as FeatureViewProto
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
 from feast.type_map import python_values_to_proto_values
@@ -25,7 +28,10 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from redis import Redis
 
 from recsys.database import connect, identifier, render
+from recsys.spreading import spread
+from recsys.store.address import reaching_the_store
 from recsys.store.sources import SUPERSEDED_TAG, describe, to_microseconds
+from recsys.store.vectors import as_matrix
 
 _ROWS_AT_ONCE = 50_000
 _COMMANDS_AT_ONCE = 2_000
@@ -44,37 +50,43 @@ class BulkEngine(LocalComputeEngine):
             self.online_store, SqliteOnlineStore | RedisOnlineStore
         ):
             return super()._materialize_one(registry, task, **options)
-        batches = latest_rows(
-            self.repo_config,
-            view,
-            sorted(each.name for each in view.features),
-            to_microseconds(task.start_time),
-            to_microseconds(task.end_time),
-        )
+        config, interval = self.repo_config, (to_microseconds(task.start_time), to_microseconds(task.end_time))
+        source = describe(config, view, sorted(each.name for each in view.features))
+        files = [source | {"path": each} for each in sorted(Path(source["path"]).glob("*.parquet"))]
         if isinstance(self.online_store, RedisOnlineStore):
-            for rows in batches:
-                _write_redis(self.online_store._get_client(self.repo_config.online_store), task.project, view, rows)
-        else:
-            with closing(sqlite3.connect(self.online_store._get_db_path(self.repo_config), timeout=60)) as online:
-                online.execute("PRAGMA synchronous = NORMAL")
-                _compact_if_empty(online, compute_table_id(task.project, view), view)
-                for rows in batches:
-                    _write_sqlite(online, compute_table_id(task.project, view), view, rows)
-                online.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            list(
+                spread(
+                    partial(_fill_redis, config, view.to_proto().SerializeToString(), each, *interval) for each in files
+                )
+            )
+        else:  # a file of postings is as much as memory should hold. Other rows go in fastest in one order.
+            parts = files if any(each.dtype == Bytes for each in view.features) else [source]
+            _fill_sqlite(
+                self.online_store._get_db_path(config), compute_table_id(task.project, view), view, parts, *interval
+            )
         return LocalMaterializationJob(view.name, MaterializationJobStatus.SUCCEEDED)
 
 
-def latest_rows(
-    config: RepoConfig, view: FeatureView, features: list[str], start: int, end: int
-) -> Iterator[pa.RecordBatch]:
-    source = describe(config, view, features)
-    is_packed = any(
-        each.dtype == Bytes for each in view.features
-    )  # a file of those is about as much as memory should hold
-    for path in sorted(Path(source["path"]).iterdir()) if is_packed else [source["path"]]:
-        with connect() as offline:
-            sql = render("latest_rows", **source | {"path": path}, start=start, end=end)
-            yield from offline.execute(sql).to_arrow_reader(_ROWS_AT_ONCE)
+def latest_rows(source: dict[str, Any], start: int, end: int) -> Iterator[pa.RecordBatch]:
+    with connect() as offline:
+        yield from offline.execute(render("latest_rows", **source, start=start, end=end)).to_arrow_reader(_ROWS_AT_ONCE)
+
+
+def _fill_redis(config: RepoConfig, defined: bytes, source: dict[str, Any], start: int, end: int) -> None:
+    view = FeatureView.from_proto(FeatureViewProto.FromString(defined))
+    with reaching_the_store(), RedisOnlineStore()._get_client(config.online_store) as client:
+        for rows in latest_rows(source, start, end):
+            _write_redis(client, config.project, view, rows)
+
+
+def _fill_sqlite(path: str, table: str, view: FeatureView, sources: list[dict[str, Any]], start: int, end: int) -> None:
+    with closing(sqlite3.connect(path, timeout=60)) as online:
+        online.execute("PRAGMA synchronous = NORMAL")
+        _compact_if_empty(online, table, view)
+        for source in sources:
+            for rows in latest_rows(source, start, end):
+                _write_sqlite(online, table, view, rows)
+        online.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
 
 def _write_redis(client: Redis, project: str, view: FeatureView, rows: pa.RecordBatch) -> None:
@@ -165,11 +177,16 @@ def _serialized_values(feature: Field, column: pa.Array) -> pa.Array:
             value.SerializeToString() for value in python_values_to_proto_values(values, feature.dtype.to_value_type())
         ]
 
+    if pa.types.is_list(column.type):  # vectors of one length: a header, and then the floats as they lie in memory
+        vectors = as_matrix(column, len(column[0])).view(np.uint8)
+        header = np.frombuffer(serialize(column[:1].to_pylist())[0][: -vectors.shape[1]], np.uint8)
+        rows = np.hstack([np.tile(header, (len(vectors), 1)), vectors])
+        return pa.Array.from_buffers(pa.binary(rows.shape[1]), len(rows), [None, pa.py_buffer(rows)])
     return _each_distinct(column, serialize)
 
 
 def _each_distinct(column: pa.Array, serialize: Callable[[list[Any]], list[bytes]]) -> pa.Array:
-    if pa.types.is_list(column.type) or pa.types.is_binary(column.type):  # vectors and postings never repeat
+    if pa.types.is_binary(column.type):  # postings, which never repeat
         return pa.array(serialize(column.to_pylist()), pa.binary())
     encoded = column.dictionary_encode(null_encoding="encode")
     return pa.array(serialize(encoded.dictionary.to_pylist()), pa.binary()).take(encoded.indices)

@@ -1,8 +1,10 @@
 """What a release that is open for scoring has, whatever its task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
+from functools import lru_cache
 from typing import Any, ClassVar, Generic
 
 import duckdb
@@ -13,6 +15,7 @@ from recsys.arrays import Ints, timestamps
 from recsys.config import AnyConfig, Config
 from recsys.errors import InputError, StoreError
 from recsys.evaluation.details import Exhibits
+from recsys.spreading import Result, spreader
 from recsys.store.lookup import Features, lookup
 from recsys.store.releases import Manifest, Release
 from recsys.store.repository import readers
@@ -29,9 +32,19 @@ class Loaded(ABC, Generic[AnyConfig]):
 
     def __init__(self, workdir: Workdir, release: Release[AnyConfig], spelled_as: Config) -> None:
         """`spelled_as` is the config as it stands now, which says how dates and numbers in new files are written."""
-        self._release = release
+        self._workdir, self._release, self._cluster = workdir, release, spelled_as.cluster
         self.config: AnyConfig = release.manifest.config.with_sources_of(spelled_as)  # type: ignore[assignment]
         self._offline, self._online = readers(workdir, release)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker opens the release for itself, once."""
+        return _reopened, (type(self), self._workdir, self.release, self.manifest.created_at)
+
+    def _spread(self, tasks: Iterable[Callable[[], Result]], number: int) -> Iterator[Result]:
+        """On the config's cluster, unless there is only one."""
+        reads_sqlite = self._workdir.address_of(self._release).url is None
+        with spreader(self._cluster if number > 1 else None, self._workdir.root, reads_sqlite) as spread:
+            yield from spread(tasks)
 
     @property
     def release(self) -> str:
@@ -116,3 +129,9 @@ class Loaded(ABC, Generic[AnyConfig]):
             if isinstance(error, StoreError):
                 raise
             raise StoreError(f"Cannot read the release ({error}). To rebuild it: recsys materialize CONFIG") from None
+
+
+@lru_cache(2)
+def _reopened(kind: type[Loaded], workdir: Workdir, name: str, built: datetime) -> Loaded:
+    """`built` tells the release from one of the same name in a workdir that has since been deleted."""
+    return kind(workdir, release := workdir.release(name), release.manifest.config)

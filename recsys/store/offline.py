@@ -42,7 +42,7 @@ class OfflineTotals:
         return self.measures.as_of(self.store.get_historical_features(entities, features).to_arrow(), as_of)
 
     def common_values(self, context: Context, most: int) -> list[str]:
-        path = self.folder / "totals" / f"{context.slug}.parquet"
+        path = self.folder / "totals" / context.slug
         return query(render("common_values", path=path, measures=self.measures, most=most))["context_value"].to_pylist()
 
     def leaders(self, keys: Keys, most: int | None) -> Leaders:

@@ -7,6 +7,7 @@ reads then serve both retrieval and features.
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from recsys.errors import StoreError
 from recsys.features.keys import Keys
 from recsys.features.measures import Measures
 from recsys.features.totals import Leaders, read_key_names
+from recsys.spreading import spread
 from recsys.store.address import reaching_the_store
 
 CACHE_BYTES = 512 * 2**20
@@ -66,15 +68,20 @@ def _record(measures: Measures) -> np.dtype:
 
 def write_postings(folder: Path, measures: Measures, cutoff: int) -> None:
     """Packs the totals in `folder` as they stand at the cutoff: the source of the release's `postings` view."""
-    names = read_key_names(folder)
     (folder / "postings").mkdir()
-    for path in sorted((folder / "totals").iterdir()):
-        with connect() as connection:
-            sql = render("postings", path=path, measures=measures, cutoff=cutoff)
-            for part, rows in enumerate(_whole_keys(connection.execute(sql).to_arrow_reader(_ROWS_AT_ONCE))):
-                key, packed = _packed(rows, measures, cutoff)
-                _write_packed(folder / "postings" / f"{path.stem}.{part}.parquet", names.take(key), packed, cutoff)
+    parts = sorted(folder.glob("totals/*/*.parquet"))
+    list(spread(partial(_pack_part, folder, path, measures, cutoff) for path in parts))
     _write_packed(folder / "postings" / WITNESS_FILE, [_WITNESS], pa.array([b"."], pa.large_binary()), cutoff)
+
+
+def _pack_part(folder: Path, path: Path, measures: Measures, cutoff: int) -> None:
+    names = read_key_names(folder)
+    with connect() as connection:
+        sql = render("postings", path=path, measures=measures, cutoff=cutoff)
+        for piece, rows in enumerate(_whole_keys(connection.execute(sql).to_arrow_reader(_ROWS_AT_ONCE))):
+            key, packed = _packed(rows, measures, cutoff)
+            name = f"{path.parent.name}.{path.stem}.{piece}.parquet"
+            _write_packed(folder / "postings" / name, names.take(key), packed, cutoff)
 
 
 def _whole_keys(batches: pa.RecordBatchReader) -> Iterator[pa.Table]:

@@ -1,5 +1,6 @@
 """Applies definitions to Feast, fills and empties the online store, and switches the registry."""
 
+import copyreg
 import io
 import json
 import os
@@ -24,10 +25,12 @@ from recsys.store.address import BUILDING_TIMEOUT, SERVING_TIMEOUT, Address, rea
 from recsys.store.offline import OfflineTotals
 from recsys.store.online import WITNESS_FILE, OnlineTotals, write_postings
 from recsys.store.releases import Release
-from recsys.store.sources import to_datetime
+from recsys.store.sources import describe, to_datetime
 from recsys.store.stamped import replace_text
 from recsys.store.vectors import StoredVectors
 from recsys.store.workdir import State, Workdir
+
+copyreg.pickle(FeatureStore, lambda store: (FeatureStore, (str(store.repo_path), store.config)))  # for a cluster
 
 
 def _template(name: str) -> str:
@@ -106,7 +109,7 @@ def delete_from_redis(workdir: Workdir, release: Release) -> None:
         if _claim(address, release):
             config, client = open_store(workdir, release.folder, address).config, address.client()
             for view in (each for each in definitions.views(release) if each.online):
-                for rows in bulk.latest_rows(config, view, [], BEFORE_ALL, cutoff):
+                for rows in bulk.latest_rows(describe(config, view, []), BEFORE_ALL, cutoff):
                     bulk.delete_from_redis(client, address.project, view, rows)
             client.delete(f"{address.project}:{release.name}")
 

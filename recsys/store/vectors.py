@@ -45,6 +45,9 @@ class StoredVectors:
     join_key: str
     online_from: int | None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoredVectors, (self.store, self.view, self.join_key, self.online_from)
+
     def read(self, users: pa.Array, as_of: int) -> Floats:
         """Shape (users, dimensions)."""
         asked = users.to_pylist()

@@ -52,6 +52,16 @@ class Supplied:
     given_ids: pa.Array
     attributes: pa.Table
 
+    def of(self, requests: slice) -> "Supplied":
+        """For these requests alone, which are numbered from 0."""
+        rows = np.arange(*self.request.searchsorted([requests.start, requests.stop]))
+        return Supplied(
+            self.request[rows] - requests.start,
+            self.ids.take(rows),
+            self.given_ids.take(rows),
+            self.attributes.take(rows),
+        )
+
 
 def _parse_values(values: Sequence[Any], kind: ValueKind, spelling: Spelling, label: str, fix: str = "") -> pa.Array:
     try:

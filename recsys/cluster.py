@@ -1,0 +1,110 @@
+"""Runs tasks on Dask's workers, which share the workdir. Dask itself runs a lost worker's tasks again."""
+
+import logging
+import pickle
+import socket
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dask.system import CPU_COUNT
+from distributed import Client, Future, KilledWorker, LocalCluster, get_worker
+
+from recsys import database
+from recsys.errors import InputError, RecsysError
+
+CONNECT_SECONDS = 10
+WAIT_FOR_WORKERS_SECONDS = 60
+
+
+@contextmanager
+def connected(address: str, workdir: Path, reads_sqlite: bool) -> Iterator["Workers"]:
+    with ExitStack() as stack:
+        if address == "local":
+            settings = {"n_workers": CPU_COUNT, "threads_per_worker": 1, "dashboard_address": None}
+            local = stack.enter_context(LocalCluster(host="127.0.0.1", silence_logs=logging.ERROR, **settings))
+            address = local.scheduler_address
+        try:
+            client = stack.enter_context(Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
+        except (OSError, ValueError):
+            raise RecsysError(
+                f"cluster: no Dask scheduler answers at {address}. Start one with: dask scheduler"
+            ) from None
+        workers = Workers(client)
+        workers.check(workdir, reads_sqlite)
+        yield workers
+
+
+@dataclass(frozen=True)
+class Workers:
+    client: Client
+
+    def check(self, workdir: Path, reads_sqlite: bool) -> None:
+        self._threads()
+        with tempfile.NamedTemporaryFile(dir=workdir, prefix=".probe-") as probe:
+            try:
+                found = self.client.run(_look, probe.name)
+            except ImportError as error:
+                raise RecsysError(
+                    f"cluster: install this version of context-recsys on every worker ({error})."
+                ) from None
+        for worker, (host, sees_workdir) in found.items():
+            if not sees_workdir:
+                raise InputError(
+                    f"cluster: the worker {worker} cannot see {workdir}.\nMount it at the same path on every machine."
+                )
+            if reads_sqlite and host != socket.gethostname():
+                raise InputError(
+                    f"cluster: the worker {worker} is on another machine, and SQLite is safe on only one.\n"
+                    "Set store.online to a Redis, and run: recsys materialize CONFIG"
+                )
+
+    def spread(self, tasks: Iterable[Callable[[], Any]]) -> Iterator[Any]:
+        """Only a few tasks are ahead of the results at once, which bounds what the driver and the workers hold."""
+        ahead, waiting = 4 * self._threads(), deque[Future]()
+        for task in tasks:
+            waiting.append(self.client.submit(_call, pickle.dumps(task), pure=False))
+            if len(waiting) > ahead:
+                yield self._result(waiting.popleft())
+        while waiting:
+            yield self._result(waiting.popleft())
+
+    def _result(self, future: Future) -> Any:
+        while True:
+            try:
+                return pickle.loads(future.result(timeout=5))
+            except TimeoutError:
+                if future.done() and future.status == "error":
+                    raise
+                self._threads()
+            except KilledWorker:
+                raise RecsysError("cluster: one task has killed several workers. Give each more memory.") from None
+            except CancelledError:
+                raise RecsysError("cluster: the scheduler was lost.") from None
+
+    def _threads(self) -> int:
+        deadline = time.monotonic() + WAIT_FOR_WORKERS_SECONDS
+        while not (threads := sum(self.client.nthreads().values())):
+            if time.monotonic() > deadline:
+                raise RecsysError(
+                    f"cluster: there is no worker. Start one with: dask worker {self.client.scheduler.address}"
+                )
+            time.sleep(0.5)
+        return threads
+
+
+def _look(path: str) -> tuple[str, bool]:
+    return socket.gethostname(), Path(path).exists()
+
+
+def _call(task: bytes) -> bytes:
+    """Pickled by us, since Dask would hand over Arrow's buffers out of alignment."""
+    worker = get_worker()  # DuckDB keeps to its threads, and spills well before Dask would stop it for its memory
+    database.limit(worker.state.nthreads, (worker.memory_manager.memory_limit or 0) // 3)
+    return pickle.dumps(pickle.loads(task)())

@@ -1,0 +1,128 @@
+"""On a real scheduler and two worker processes."""
+
+import os
+import shutil
+import socket
+import tempfile
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+import yaml
+from distributed import Client
+
+import recsys
+from benchmarks.common import dask_cluster, free_port
+from recsys import cluster
+from recsys.features import totals
+from recsys.price import pricer as pricing
+from recsys.rank import scorer
+from recsys.simulate.demo import FREELANCE
+from tests.markets import QUICK, command
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    with dask_cluster(2) as address:
+        yield address
+
+
+@pytest.fixture(autouse=True)
+def small_tasks(monkeypatch):
+    monkeypatch.setattr(totals, "FACTS_A_PART", 1_500)
+    monkeypatch.setattr(scorer, "_PAIRS_AT_ONCE", 1_000)
+    monkeypatch.setattr(pricing, "_RECORDS_AT_ONCE", 20)
+
+
+def configured(config, **settings):
+    config.write_text(yaml.safe_dump(yaml.safe_load(config.read_text()) | settings, sort_keys=False))
+    return config
+
+
+def stored_totals(config, release):
+    rows = pq.read_table(config.parent / f".recsys/releases/{release}/totals", partitioning=None).to_pandas()
+    return rows.sort_values(["key_code", "item_code", "event_timestamp"], ignore_index=True)
+
+
+def dying_once(task, marker):
+    """Does the work and then kills its worker, the first time."""
+    result = task()
+    with suppress(FileExistsError):
+        marker.touch(exist_ok=False)
+        os.kill(os.getpid(), 9)
+    return result
+
+
+def test_a_run_gives_what_one_machine_gives(scheduler, tmp_path):
+    alone = configured(FREELANCE.write(tmp_path / "alone", 2_000), **QUICK)
+    shared = configured(FREELANCE.write(tmp_path / "shared", 2_000), **QUICK, cluster=scheduler)
+    figures = [recsys.run(each).headline.figure for each in (alone, shared)]
+    pd.testing.assert_frame_equal(stored_totals(alone, "r1"), stored_totals(shared, "r1"))
+    assert abs(figures[0].value - figures[1].value) < figures[0].margin
+    with Client(scheduler, set_as_default=False) as client:
+        assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+def test_a_worker_killed_in_each_stage_loses_and_repeats_no_row(
+    scheduler, copied, recommender, redis_server, tmp_path, monkeypatch
+):
+    spread = cluster.Workers.spread
+
+    def killing(workers, tasks):
+        marked = ((task, tmp_path / f"killed in {task.func.__name__}") for task in tasks)
+        return spread(workers, (partial(dying_once, task, marker) for task, marker in marked))
+
+    monkeypatch.setattr(cluster.Workers, "spread", killing)
+    recsys.materialize(configured(copied, cluster=scheduler, store={"online": redis_server.url}))
+    new = copied.parent / "new_jobs.csv"
+    pd.testing.assert_frame_equal(recsys.load(copied).score(new), recommender.score(new))
+    assert not any(each.differences for each in recsys.verify(copied))
+    assert len(list(tmp_path.glob("killed in *"))) == 4  # totals, postings, Redis, scoring
+
+
+def test_prices_and_supplied_candidates_are_the_same(scheduler, priced, pricer, copied, recommender, tmp_path):
+    config = shutil.copytree(priced.parent, tmp_path / "salaries", symlinks=True) / priced.name
+    new = priced.parent / "new_positions.csv"
+    pd.testing.assert_frame_equal(
+        recsys.load(configured(config, cluster=scheduler)).score(new, [70_000]), pricer.score(new, [70_000])
+    )
+    jobs = pd.read_csv(copied.parent / "new_jobs.csv")
+    candidates = jobs[["job_id"]].merge(pd.DataFrame({"freelancer_id": range(60), "bid": range(100, 160)}), how="cross")
+    scored = recsys.load(configured(copied, cluster=scheduler)).score(jobs, 3, candidates)
+    pd.testing.assert_frame_equal(scored, recommender.score(jobs, 3, candidates))
+
+
+def test_local_starts_its_own_workers(copied, recommender):
+    new = copied.parent / "new_jobs.csv"
+    pd.testing.assert_frame_equal(recsys.load(configured(copied, cluster="local")).score(new), recommender.score(new))
+
+
+def test_a_cluster_that_cannot_be_used_says_why(scheduler, copied, capsys, monkeypatch):
+    def refusal(*arguments):
+        status, _, err = command(capsys, *arguments)
+        assert status and [each.release for each in recsys.releases(copied)] == ["r1"]
+        return err
+
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
+    assert "no Dask scheduler answers" in refusal("run", configured(copied, cluster=f"tcp://127.0.0.1:{free_port()}"))
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 30)
+    monkeypatch.setattr(socket, "gethostname", lambda: "another")  # in the driver alone
+    scoring = (
+        "score",
+        configured(copied, cluster=scheduler),
+        copied.parent / "new_jobs.csv",
+        "--out",
+        copied.parent / "out.csv",
+    )
+    assert "SQLite is safe on only one" in refusal(*scoring)
+    with tempfile.TemporaryDirectory() as folder:  # a path that means something else to each process
+        descriptor = os.open(folder, os.O_RDONLY)
+        with (
+            pytest.raises(recsys.InputError, match="cannot see"),
+            cluster.connected(scheduler, Path(f"/proc/self/fd/{descriptor}"), False),
+        ):
+            pass
+        os.close(descriptor)
