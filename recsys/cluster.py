@@ -4,23 +4,31 @@ import logging
 import pickle
 import socket
 import tempfile
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
+from concurrent.futures import Future as ThreadFuture
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import dask.array as da
+import numpy as np
+import xgboost as xgb
 from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker, LocalCluster, get_worker
+from xgboost import dask as dxgb
 
 from recsys import database
 from recsys.errors import InputError, RecsysError
 
 CONNECT_SECONDS = 10
 WAIT_FOR_WORKERS_SECONDS = 60
+
+Arrays = dict[str, np.ndarray]
 
 
 @contextmanager
@@ -74,6 +82,41 @@ class Workers:
                 yield self._result(waiting.popleft())
         while waiting:
             yield self._result(waiting.popleft())
+
+    def grow(
+        self, parameters: dict[str, Any], parts: list[Arrays], watched: list[Arrays], options: dict[str, Any]
+    ) -> xgb.Booster:
+        """Each part goes whole to one worker. XGBoost cannot go on without a worker, and may wait for it for ever."""
+        names, outcome = sorted(self.client.nthreads()), ThreadFuture[Any]()
+
+        def matrix(some: list[Arrays], like: dxgb.DaskDMatrix | None = None) -> dxgb.DaskDMatrix:
+            homes = [names[place * len(names) // len(some)] for place in range(len(some))]
+            arrays = {
+                key: da.concatenate([self._sent(part[key], home) for part, home in zip(some, homes, strict=True)])
+                for key in some[0]
+            }
+            return dxgb.DaskQuantileDMatrix(self.client, max_bin=parameters["max_bin"], ref=like, **arrays)
+
+        def train() -> None:
+            try:
+                training = matrix(parts)
+                evals = [(matrix(watched, training), "watched")] if watched else None
+                outcome.set_result(dxgb.train(self.client, parameters, training, evals=evals, **options)["booster"])
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=train, daemon=True).start()
+        while not wait([outcome], timeout=1).done and set(names) <= set(self.client.nthreads()):
+            pass
+        if outcome.done() and not outcome.exception():
+            return outcome.result()
+        reason = str(outcome.exception()).partition("\n")[0] if outcome.done() else "it left the cluster"
+        raise RecsysError(
+            f"cluster: a worker failed while XGBoost was training ({reason}). The live release is as it was."
+        )
+
+    def _sent(self, array: np.ndarray, worker: str) -> da.Array:
+        return da.from_delayed(self.client.scatter(array, workers=[worker], hash=False), array.shape, array.dtype)
 
     def _result(self, future: Future) -> Any:
         while True:

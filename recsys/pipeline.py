@@ -8,7 +8,7 @@ from types import ModuleType
 from recsys.config import Config, PriceConfig
 from recsys.errors import InputError
 from recsys.evaluation.report import Built, Report, read_report, sharp_falls
-from recsys.learning import boosting
+from recsys.learning.trees import choose_device
 from recsys.loading import open_release
 from recsys.price import building as pricing
 from recsys.progress import stage
@@ -28,7 +28,7 @@ from recsys.tables.new import TimeLike, read_time, show_time
 
 def run(project: Project, as_of: TimeLike | None = None, publish: bool = True) -> Report:
     config, cutoff = project.config, _cutoff(project.config, as_of)
-    boosting.choose_device(config.device)
+    choose_device(config.device)
     with _building(project) as workdir:
         report = _finish(workdir, builder(config).train(project, cutoff, workdir, workdir.new_release_folder()))
         with workdir.changing(sound_only=True) as state:

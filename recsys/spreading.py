@@ -4,48 +4,46 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from recsys.errors import InputError
 
+if TYPE_CHECKING:
+    from recsys.cluster import Workers
+
 Result = TypeVar("Result")
 
-Spread = Callable[[Iterable[Callable[[], Any]]], Iterator[Any]]
-"""Calls each task, and gives the results in order. A task may be called twice, and must then do no harm."""
+_joined: ContextVar["Workers | None"] = ContextVar("workers", default=None)
 
 
-def _in_turn(tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    return (task() for task in tasks)
+def workers() -> "Workers | None":
+    return _joined.get()
 
 
-_current: ContextVar[Spread] = ContextVar("spread", default=_in_turn)
-
-
-def spread(tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    return _current.get()(tasks)
+def spread(tasks: Iterable[Callable[[], Result]], over: "Workers | None" = None) -> Iterator[Result]:
+    """Calls each task, and gives the results in order. A task may be called twice, and must then do no harm."""
+    return chosen.spread(tasks) if (chosen := over or workers()) else (task() for task in tasks)
 
 
 @contextmanager
-def spreader(cluster: str | None, workdir: Path, reads_sqlite: bool = False) -> Iterator[Spread]:
+def reached(cluster: str | None, workdir: Path, reads_sqlite: bool = False) -> Iterator["Workers | None"]:
     if cluster is None:
-        yield _in_turn
+        yield None
         return
     try:
         from recsys.cluster import connected
     except ModuleNotFoundError:
-        raise InputError(
-            "cluster needs Dask's scheduler. Install it with: pip install 'context-recsys[cluster]'"
-        ) from None
-    with connected(cluster, workdir, reads_sqlite) as workers:
-        yield workers.spread
+        raise InputError("cluster needs Dask's scheduler. In the checkout, run: pip install '.[cluster]'") from None
+    with connected(cluster, workdir, reads_sqlite) as found:
+        yield found
 
 
 @contextmanager
 def joined(cluster: str | None, workdir: Path) -> Iterator[None]:
-    """Within this, `spread` uses the cluster."""
-    with spreader(cluster, workdir) as chosen:
-        token = _current.set(chosen)
+    """Within this, work is spread over the cluster."""
+    with reached(cluster, workdir) as found:
+        token = _joined.set(found)
         try:
             yield
         finally:
-            _current.reset(token)
+            _joined.reset(token)

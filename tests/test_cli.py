@@ -5,7 +5,7 @@ import sys
 import pandas as pd
 import pytest
 
-from recsys.learning.boosting import choose_device
+from recsys.learning.trees import choose_device
 from tests.markets import command
 
 

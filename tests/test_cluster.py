@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+import xgboost
 import yaml
 from distributed import Client
 
@@ -18,10 +19,11 @@ import recsys
 from benchmarks.common import dask_cluster, free_port
 from recsys import cluster
 from recsys.features import totals
+from recsys.learning import regression, trees
 from recsys.price import pricer as pricing
 from recsys.rank import scorer
 from recsys.simulate.demo import FREELANCE
-from tests.markets import QUICK, command
+from tests.markets import QUICK, command, hires, price_config
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +35,7 @@ def scheduler():
 @pytest.fixture(autouse=True)
 def small_tasks(monkeypatch):
     monkeypatch.setattr(totals, "FACTS_A_PART", 1_500)
+    monkeypatch.setattr(trees, "MIN_ROWS_TO_SPREAD", 1_000)
     monkeypatch.setattr(scorer, "_PAIRS_AT_ONCE", 1_000)
     monkeypatch.setattr(pricing, "_RECORDS_AT_ONCE", 20)
 
@@ -64,6 +67,31 @@ def test_a_run_gives_what_one_machine_gives(scheduler, tmp_path):
     assert abs(figures[0].value - figures[1].value) < figures[0].margin
     with Client(scheduler, set_as_default=False) as client:
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+def test_prices_trained_there_are_as_good(scheduler, tmp_path, monkeypatch):
+    grow, fits = cluster.Workers.grow, []
+    monkeypatch.setattr(cluster.Workers, "grow", lambda *given: fits.append(1) or grow(*given))
+    alone, shared = (
+        recsys.run(price_config(hires(1_600), tmp_path / name, layers={"folds": 2}, cluster=address)).headline.figure
+        for name, address in (("alone", None), ("shared", scheduler))
+    )
+    assert fits and abs(alone.value - shared.value) < alone.margin
+
+
+def dying(bend, predicted, rows):
+    if xgboost.collective.get_rank() == 0:
+        os.kill(os.getpid(), 9)
+    return predicted, 1 + 0 * predicted
+
+
+def test_a_worker_killed_in_training_leaves_the_live_release(scheduler, tmp_path, monkeypatch):
+    config = price_config(hires(3_000), tmp_path, layers={"folds": 2})
+    recsys.run(config)
+    monkeypatch.setattr(regression, "_huber", dying)
+    with pytest.raises(recsys.RecsysError, match="a worker failed while XGBoost was training"):
+        recsys.run(config | {"cluster": scheduler})
+    assert [(each.release, each.status) for each in recsys.releases(config)] == [("r1", "live")]
 
 
 def test_a_worker_killed_in_each_stage_loses_and_repeats_no_row(

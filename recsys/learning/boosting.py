@@ -1,10 +1,8 @@
 """XGBoost's LambdaMART."""
 
 import json
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +11,12 @@ import xgboost as xgb
 
 from recsys.arrays import Floats
 from recsys.config import RankerSettings
-from recsys.errors import InputError
 from recsys.learning.linear import Linear, fit_linear
 from recsys.learning.lists import GradedLists
+from recsys.learning.trees import Part, grow
 
 PATIENCE = 50
 MIN_TREES = 50
-_ROWS_TO_BIN_BY = 100_000
 _PARAMETERS: dict[str, Any] = {
     "objective": "rank:ndcg",
     "lambdarank_pair_method": "topk",
@@ -65,45 +62,12 @@ class BoostedRanker:
         return cls(Linear(*np.array(json.loads(booster.attributes()["start"] or ""), np.float32)), booster)
 
 
-@cache
-def choose_device(setting: str) -> str:
-    if setting == "cpu":
-        return "cpu"
-    with warnings.catch_warnings(action="ignore"):  # XGBoost warns, and moves to the CPU, where it finds no GPU
-        probe = xgb.train({"device": "cuda"}, xgb.DMatrix(np.zeros((2, 1)), label=np.zeros(2)), 1)
-    if json.loads(probe.save_config())["learner"]["generic_param"]["device"].startswith("cuda"):
-        return "cuda"
-    if setting == "cuda":
-        raise InputError("device is cuda, but XGBoost finds no CUDA GPU here. Set device: auto to use the CPU.")
-    return "cpu"
-
-
-class _Parts(xgb.DataIter):
-    """Hands XGBoost one part after another, so that they are never joined into one array."""
-
-    def __init__(self, parts: Sequence[GradedLists]) -> None:
-        super().__init__()
-        self._parts, self._next = parts, 0
-
-    def next(self, input_data: Callable[..., None]) -> bool:
-        if self._next == len(self._parts):
-            return False
-        input_data(data=self._parts[self._next].values, label=self._parts[self._next].grades)
-        self._next += 1
-        return True
-
-    def reset(self) -> None:
-        self._next = 0
-
-
-def _quantised(parts: Sequence[GradedLists], start: Linear, like: xgb.DMatrix | None = None) -> xgb.DMatrix:
-    if like is None and (step := sum(len(part.grades) for part in parts) // _ROWS_TO_BIN_BY) > 1:
-        sample = np.concatenate([part.values[::step] for part in parts])
-        like = xgb.QuantileDMatrix(sample, max_bin=_PARAMETERS["max_bin"])
-    matrix = xgb.QuantileDMatrix(_Parts(parts), max_bin=_PARAMETERS["max_bin"], ref=like)
-    matrix.set_group(np.concatenate([part.sizes for part in parts]))
-    matrix.set_base_margin(np.concatenate([start.predict(part.values) for part in parts]))
-    return matrix
+def _parts(lists: Sequence[GradedLists], start: Linear) -> list[Part]:
+    firsts = np.cumsum([0, *map(len, lists)])
+    return [
+        Part(each.values, each.grades, base_margin=start.predict(each.values), qid=first + each.owners)
+        for each, first in zip(lists, firsts, strict=False)
+    ]
 
 
 def fit_ranker(
@@ -122,14 +86,8 @@ def fit_ranker(
         "seed": seed,
     }
     start = fit_linear(parts)
-    training = _quantised(parts, start)
+    patience = PATIENCE if validation else None
+    booster = grow(parameters, _parts(parts, start), trees, _parts(validation, start), early_stopping_rounds=patience)
     if validation:
-        watched = [(_quantised(validation, start, training), "validation")]
-        booster = xgb.train(
-            parameters, training, trees, evals=watched, early_stopping_rounds=PATIENCE, verbose_eval=False
-        )
         booster = booster[: min(max(booster.best_iteration + 1, MIN_TREES), booster.num_boosted_rounds())]
-    else:
-        booster = xgb.train(parameters, training, trees)
-    booster.set_param({"device": "cpu"})  # the rows to score are always in main memory
     return BoostedRanker(start, booster)

@@ -1,5 +1,6 @@
 """Regressors under Huber's loss, so that no one wild value moves the rest."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,10 @@ import xgboost as xgb
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
-from recsys.arrays import Floats
+from recsys.arrays import Floats, slices
+from recsys.learning.trees import Part, grow
 
+_PARTS = 16
 _TREES: dict[str, Any] = {
     "tree_method": "hist",
     "max_bin": 128,
@@ -48,13 +51,12 @@ def fit_trees(
 
     XGBoost's own Hessian for this loss vanishes on large errors, and its steps then overshoot.
     """
+    runs = slices(len(target), max(len(target) // _PARTS + 1, 1_000))
+    parts = [Part(values[run], target[run], weight[run]) for run in runs]
+    return grow(_TREES | parameters, parts, trees, obj=partial(_huber, bend))
 
-    def huber(predicted: Floats, _: xgb.DMatrix) -> tuple[Floats, Floats]:
-        errors = predicted - target
-        hessian = weight / np.sqrt(1 + np.square(errors / bend))
-        return errors * hessian, hessian
 
-    matrix = xgb.QuantileDMatrix(values, target, max_bin=_TREES["max_bin"])
-    booster = xgb.train(_TREES | parameters, matrix, trees, obj=huber)
-    booster.set_param({"device": "cpu"})  # the rows to score are always in main memory
-    return booster
+def _huber(bend: float, predicted: Floats, rows: xgb.DMatrix) -> tuple[Floats, Floats]:
+    errors = predicted - rows.get_label()
+    hessian = rows.get_weight() / np.sqrt(1 + np.square(errors / bend))
+    return errors * hessian, hessian

@@ -11,9 +11,9 @@ from scipy import sparse
 
 from recsys.arrays import Floats, Ints, floats, slices, times, whole
 from recsys.config import PriceConfig
-from recsys.learning.boosting import choose_device
 from recsys.learning.regression import fit_ridge, fit_trees, typical_deviation
 from recsys.learning.storage import open_model, save_model
+from recsys.learning.trees import choose_device
 from recsys.price.calendar import Calendar
 from recsys.price.encoding import Encoder, Tokenised
 from recsys.price.splits import NO_FOLD, assert_apart, even_sample, has_one_owner, standing

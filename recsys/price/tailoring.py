@@ -8,8 +8,8 @@ from pydantic import BaseModel
 
 from recsys.arrays import Floats, Ints, Mask
 from recsys.config import PriceConfig
-from recsys.learning.boosting import choose_device
 from recsys.learning.regression import fit_trees
+from recsys.learning.trees import choose_device
 from recsys.price.evidence import Evidence
 from recsys.price.splits import standing
 

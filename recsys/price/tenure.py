@@ -14,9 +14,9 @@ from recsys.arrays import Floats, Ints, Mask, codes, floats, whole
 from recsys.config import PriceConfig
 from recsys.evaluation.metrics import Estimate, estimate
 from recsys.evaluation.prices import TenureFindings, concordance
-from recsys.learning.boosting import choose_device
 from recsys.learning.storage import open_model, save_model
 from recsys.learning.survival import LogLinear, Spells, fit_log_linear, fit_survival_trees
+from recsys.learning.trees import choose_device
 from recsys.price.encoding import Encoded, Encoder, Tokenised
 from recsys.price.splits import first_share, sample, standing
 from recsys.schema import Schema

@@ -14,7 +14,8 @@ from recsys.features.attributes import AttributeEncoding
 from recsys.features.catalogue import Catalogue
 from recsys.features.keys import Vocabulary
 from recsys.features.totals import write_totals
-from recsys.learning.boosting import BoostedRanker, choose_device, fit_ranker
+from recsys.learning.boosting import BoostedRanker, fit_ranker
+from recsys.learning.trees import choose_device
 from recsys.progress import stage
 from recsys.rank.cautions import cautions
 from recsys.rank.judging import Tally, judge, judge_applicants

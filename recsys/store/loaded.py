@@ -15,7 +15,7 @@ from recsys.arrays import Ints, timestamps
 from recsys.config import AnyConfig, Config
 from recsys.errors import InputError, StoreError
 from recsys.evaluation.details import Exhibits
-from recsys.spreading import Result, spreader
+from recsys.spreading import Result, reached, spread
 from recsys.store.lookup import Features, lookup
 from recsys.store.releases import Manifest, Release
 from recsys.store.repository import readers
@@ -43,8 +43,8 @@ class Loaded(ABC, Generic[AnyConfig]):
     def _spread(self, tasks: Iterable[Callable[[], Result]], number: int) -> Iterator[Result]:
         """On the config's cluster, unless there is only one."""
         reads_sqlite = self._workdir.address_of(self._release).url is None
-        with spreader(self._cluster if number > 1 else None, self._workdir.root, reads_sqlite) as spread:
-            yield from spread(tasks)
+        with reached(self._cluster if number > 1 else None, self._workdir.root, reads_sqlite) as workers:
+            yield from spread(tasks, workers)
 
     @property
     def release(self) -> str:
