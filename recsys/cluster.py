@@ -39,7 +39,7 @@ def connected(address: str, workdir: Path, reads_sqlite: bool) -> Iterator["Work
             local = stack.enter_context(LocalCluster(host="127.0.0.1", silence_logs=logging.ERROR, **settings))
             address = local.scheduler_address
         try:
-            client = stack.enter_context(Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
+            client = stack.enter_context(Client(address, timeout=CONNECT_SECONDS))
         except (OSError, ValueError):
             raise RecsysError(
                 f"cluster: no Dask scheduler answers at {address}. Start one with: dask scheduler"

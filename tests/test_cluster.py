@@ -79,8 +79,9 @@ def test_prices_trained_there_are_as_good(scheduler, tmp_path, monkeypatch):
     assert fits and abs(alone.value - shared.value) < alone.margin
 
 
-def dying(bend, predicted, rows):
+def dying(marker, bend, predicted, rows):
     if xgboost.collective.get_rank() == 0:
+        marker.touch()
         os.kill(os.getpid(), 9)
     return predicted, 1 + 0 * predicted
 
@@ -88,10 +89,11 @@ def dying(bend, predicted, rows):
 def test_a_worker_killed_in_training_leaves_the_live_release(scheduler, tmp_path, monkeypatch):
     config = price_config(hires(3_000), tmp_path, layers={"folds": 2})
     recsys.run(config)
-    monkeypatch.setattr(regression, "_huber", dying)
+    monkeypatch.setattr(regression, "_huber", partial(dying, tmp_path / "killed"))
     with pytest.raises(recsys.RecsysError, match="a worker failed while XGBoost was training"):
         recsys.run(config | {"cluster": scheduler})
     assert [(each.release, each.status) for each in recsys.releases(config)] == [("r1", "live")]
+    assert (tmp_path / "killed").exists()
 
 
 def test_a_worker_killed_in_each_stage_loses_and_repeats_no_row(

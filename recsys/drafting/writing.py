@@ -22,19 +22,24 @@ def write_config(sources: Sequence[Source], out: Path, task: str | None, value: 
     if out.is_dir() or (out.exists() and out.stat().st_size):
         raise InputError(f"{out} exists. Name another file with --out.")
     with stage("Reading the files"):
-        surveys, draft = [Survey.of(each) for each in sources], Draft(out.parent)
+        draft = _drafted([Survey.of(each) for each in sources], out.parent, task or ("price" if value else None), value)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_text(draft.text, "utf-8")
+    with stage("Trying the config"):
+        return draft, _obstacle(out)
+
+
+def _drafted(surveys: Sequence[Survey], folder: Path, task: str | None, value: str | None) -> Draft:
     if len({frozenset(each.name for each in survey.columns) for survey in surveys}) < len(surveys):
         raise InputError("Some of these files have the same columns. Give them as one quoted pattern: 'sales/*.csv'.")
-    if (task or ("price" if value else _task(surveys))) == "rank":
+    draft = Draft(folder)
+    if (task or _task(surveys)) == "rank":
         draft_ranking(draft, surveys)
     elif len(surveys) > 1:
         raise InputError("Prices come from one table. Give one file, after joining any others to it.")
     else:
         draft_prices(draft, surveys[0], value)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_text(draft.text, "utf-8")
-    with stage("Trying the config"):
-        return draft, _obstacle(out)
+    return draft
 
 
 def _task(surveys: Sequence[Survey]) -> str:
