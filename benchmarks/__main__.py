@@ -27,7 +27,7 @@ def main() -> None:
         for name, options in QUICK.items():
             print(f"\n=== {name}", flush=True)
             given = [each.replace("FOLDER", folder) for each in options.split()] if arguments.quick else []
-            subprocess.run([sys.executable, "-W", "ignore", "-m", f"benchmarks.{name}", *given], check=True)
+            subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *given], check=True)
 
 
 if __name__ == "__main__":

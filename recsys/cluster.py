@@ -6,7 +6,6 @@ import socket
 import tempfile
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, wait
 from concurrent.futures import Future as ThreadFuture
@@ -24,6 +23,7 @@ from xgboost import dask as dxgb
 
 from recsys import database
 from recsys.errors import InputError, RecsysError
+from recsys.spreading import ahead
 
 CONNECT_SECONDS = 10
 WAIT_FOR_WORKERS_SECONDS = 60
@@ -74,14 +74,8 @@ class Workers:
                 )
 
     def spread(self, tasks: Iterable[Callable[[], Any]]) -> Iterator[Any]:
-        """Only a few tasks are ahead of the results at once, which bounds what the driver and the workers hold."""
-        ahead, waiting = 4 * self._threads(), deque[Future]()
-        for task in tasks:
-            waiting.append(self.client.submit(_call, pickle.dumps(task), pure=False))
-            if len(waiting) > ahead:
-                yield self._result(waiting.popleft())
-        while waiting:
-            yield self._result(waiting.popleft())
+        started = (self.client.submit(_call, pickle.dumps(task), pure=False) for task in tasks)
+        return map(self._result, ahead(started, 4 * self._threads()))
 
     def grow(
         self, parameters: dict[str, Any], parts: list[Arrays], watched: list[Arrays], options: dict[str, Any]

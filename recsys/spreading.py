@@ -1,6 +1,9 @@
 """Work that comes in independent parts. They run here, one after another, unless a cluster has been joined."""
 
+import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -13,6 +16,8 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+MAX_THREADS = 8
+
 _joined: ContextVar["Workers | None"] = ContextVar("workers", default=None)
 
 
@@ -20,9 +25,26 @@ def workers() -> "Workers | None":
     return _joined.get()
 
 
-def spread(tasks: Iterable[Callable[[], Result]], over: "Workers | None" = None) -> Iterator[Result]:
+def spread(tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
     """Calls each task, and gives the results in order. A task may be called twice, and must then do no harm."""
-    return chosen.spread(tasks) if (chosen := over or workers()) else (task() for task in tasks)
+    return chosen.spread(tasks) if (chosen := workers()) else (task() for task in tasks)
+
+
+def on_threads(tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    """For work that NumPy does, which leaves the other cores idle."""
+    with ThreadPoolExecutor(threads := min(os.cpu_count() or 1, MAX_THREADS)) as pool:
+        yield from (each.result() for each in ahead(map(pool.submit, tasks), threads))
+
+
+def ahead(started: Iterable[Result], most: int) -> Iterator[Result]:
+    """The same, with only so many more started than have been taken, which bounds the memory."""
+    waiting: deque[Result] = deque()
+    for each in started:
+        waiting.append(each)
+        if len(waiting) > most:
+            yield waiting.popleft()
+    while waiting:
+        yield waiting.popleft()
 
 
 @contextmanager

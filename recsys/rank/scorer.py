@@ -16,7 +16,7 @@ from recsys.rank.models import Models
 from recsys.rank.reasons import explain
 from recsys.tables.new import Supplied
 
-_PAIRS_AT_ONCE = 150_000
+_PAIRS_AT_ONCE = 75_000
 
 
 @dataclass(frozen=True)

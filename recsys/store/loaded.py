@@ -15,7 +15,7 @@ from recsys.arrays import Ints, timestamps
 from recsys.config import AnyConfig, Config
 from recsys.errors import InputError, StoreError
 from recsys.evaluation.details import Exhibits
-from recsys.spreading import Result, reached, spread
+from recsys.spreading import Result, on_threads, reached
 from recsys.store.lookup import Features, lookup
 from recsys.store.releases import Manifest, Release
 from recsys.store.repository import readers
@@ -41,10 +41,13 @@ class Loaded(ABC, Generic[AnyConfig]):
         return _reopened, (type(self), self._workdir, self.release, self.manifest.created_at)
 
     def _spread(self, tasks: Iterable[Callable[[], Result]], number: int) -> Iterator[Result]:
-        """On the config's cluster, unless there is only one."""
+        """On the config's cluster or this machine's cores, unless there is only one."""
+        if number == 1:
+            yield from (task() for task in tasks)
+            return
         reads_sqlite = self._workdir.address_of(self._release).url is None
-        with reached(self._cluster if number > 1 else None, self._workdir.root, reads_sqlite) as workers:
-            yield from spread(tasks, workers)
+        with reached(self._cluster, self._workdir.root, reads_sqlite) as workers:
+            yield from workers.spread(tasks) if workers else on_threads(tasks)
 
     @property
     def release(self) -> str:
