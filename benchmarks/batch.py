@@ -25,6 +25,9 @@ def main() -> None:
     scored, seconds = timed(lambda: model.score(requests))
     corrections, floor = timed(lambda: [trees.inplace_predict(each) for each in rows])
 
+    for request in requests[:: len(requests) // 20].to_dict("records"):
+        alone, listed = model.recommend(request), scored[scored.job_id == request["job_id"]]
+        assert len(listed) == 10 and np.array_equal(alone, listed[alone.columns])
     start = Models.open(Workdir.of(Project.open(config)).live().folder).ranker.model.start
     assert np.isin(
         scored.score, np.concatenate(corrections) + np.concatenate([start.predict(each) for each in rows])

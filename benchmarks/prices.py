@@ -48,6 +48,7 @@ def measure(project: Project, folder: Path) -> None:
     ours, our_seconds = timed(lambda: fit(seen, "fit"))
     frame = for_catboost(seen, Schema.of(config))
     peer = CatBoostRegressor(cat_features=list(frame.select_dtypes(object)), verbose=False, allow_writing_files=False)
+    peer.copy().set_params(iterations=5).fit(frame[:300], levels_of(seen[:300], config))
     _, peer_seconds = timed(lambda: peer.fit(frame, levels_of(seen, config)))
 
     guesses = [
@@ -56,7 +57,7 @@ def measure(project: Project, folder: Path) -> None:
     ]
     theirs, own = (np.abs(each - levels_of(later, config)).mean() for each in guesses)
     print(f"{len(seen):,} records. The error on later ones: CatBoost {theirs:.3f}, ours {own:.3f}")
-    assert own < 1.25 * theirs
+    assert own < 1.02 * theirs
     print_ratio("CatBoost's default fit", peer_seconds, "Both layers, with totals, peers and intervals", our_seconds, 2)
 
 

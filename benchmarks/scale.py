@@ -87,7 +87,10 @@ def interactive(config: Path, name: str) -> None:
     model.warm_up()
     calls(f"Python {task.path[1:]}", getattr(model, task.path[1:]), requests)
     calls("Python lookup", lambda _: model.lookup(task.id, context), requests)
-    show(f"Python score, {SCORED:,} rows", f"{timed(lambda: model.score(new))[1]:8.1f} s")
+    scored, seconds = timed(lambda: model.score(config.parent / "new.parquet"))
+    figure = "score" if name == "rank" else "tailored"
+    np.testing.assert_allclose(scored[figure], pd.read_parquet(config.parent / "scored.parquet")[figure], 1e-4, 1e-4)
+    show(f"Python score, {SCORED:,} rows", f"{seconds:8.1f} s")
     start = time.perf_counter()
     with running("recsys", "serve", config) as client:
         show("recsys serve, until it answers", f"{time.perf_counter() - start:8.1f} s")
@@ -126,7 +129,8 @@ def measure(name: str, size: int, shape: str | None, skipped: list[str]) -> floa
         ):
             if arguments[0] not in skipped:
                 command(*arguments)
-        apart(interactive, config, name)
+            if arguments[0] == "score":
+                apart(interactive, config, name)
     return seconds
 
 
@@ -135,7 +139,7 @@ def main() -> None:
     parser.add_argument("--sizes", type=int, nargs="+", default=[1_000, 100_000, 1_000_000])
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=[None], help="for ranking")
-    parser.add_argument("--skip", nargs="+", default=[], metavar="COMMAND")
+    parser.add_argument("--skip", nargs="+", default=[], choices=["init", "verify", "materialize"])
     arguments = parser.parse_args()
     for task in arguments.tasks:
         for shape in arguments.shapes if task == "rank" else [None]:

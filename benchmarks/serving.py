@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+import recsys
 from benchmarks.common import Market, free_port, market_options, print_ratio
 from recsys.project import Project
 from recsys.rank.models import Models
@@ -69,8 +70,13 @@ def varied_requests(market: Market, number: int) -> list[dict]:
     return jobs.slice(0, number).to_pylist()
 
 
-def check_agreement(ours: Client, peer: Client, request: dict) -> None:
-    """The peer's model has other columns, so it is the features that are compared."""
+def check_agreement(config: Path, ours: Client, peer: Client, request: dict) -> None:
+    """The peer's model has other columns, so the features are compared, and our list with Python's."""
+    served = ours.post("/recommend", {"request": request})[0]["items"]
+    assert (
+        len(served) == 10
+        and [each["score"] for each in served] == recsys.load(config).recommend(request).score.tolist()
+    )
     theirs = peer.post("/recommend", {"request": request})[0]["items"]
     asked = {"ids": [each["id"] for each in theirs], "context": {"type_of_work": request["type_of_work"]}}
     found = [
@@ -91,7 +97,7 @@ def measure(market: Market, requests: int = 2_000) -> None:
                 for name in ("floor", "peer")
             },
         }
-        check_agreement(clients["ours"], clients["peer"], asked[0])
+        check_agreement(config, clients["ours"], clients["peer"], asked[0])
         for start in range(0, len(asked), _TURN):
             for name, client in clients.items():
                 for request in asked[start : start + (_TURN // 10 if name == "peer" else _TURN)]:

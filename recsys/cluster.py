@@ -104,9 +104,9 @@ class Workers:
             pass
         if outcome.done() and not outcome.exception():
             return outcome.result()
-        reason = str(outcome.exception()).partition("\n")[0] if outcome.done() else "it left the cluster"
-        raise RecsysError(
-            f"cluster: a worker failed while XGBoost was training ({reason}). The live release is as it was."
+        reason = str(outcome.exception()).partition("\n")[0] if outcome.done() else "one left the cluster"
+        raise RecsysError(f"cluster: XGBoost failed on the workers ({reason}). The live release is as it was.") from (
+            outcome.exception() if outcome.done() else None
         )
 
     def _sent(self, array: np.ndarray, worker: str) -> da.Array:

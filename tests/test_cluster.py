@@ -90,7 +90,7 @@ def test_a_worker_killed_in_training_leaves_the_live_release(scheduler, tmp_path
     config = price_config(hires(3_000), tmp_path, layers={"folds": 2})
     recsys.run(config)
     monkeypatch.setattr(regression, "_huber", partial(dying, tmp_path / "killed"))
-    with pytest.raises(recsys.RecsysError, match="a worker failed while XGBoost was training"):
+    with pytest.raises(recsys.RecsysError, match="XGBoost failed on the workers"):
         recsys.run(config | {"cluster": scheduler})
     assert [(each.release, each.status) for each in recsys.releases(config)] == [("r1", "live")]
     assert (tmp_path / "killed").exists()

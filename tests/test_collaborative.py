@@ -193,3 +193,18 @@ def test_an_item_with_no_vector_is_still_served_but_last(tmp_path):
     assert recsys.load(config).recommend({"user": 0}, top=100).item.tolist()[50:] == [99]
     with pytest.raises(recsys.InputError, match="changed in exclude_seen"):
         recsys.materialize(config | {"exclude_seen": False})
+
+
+def test_in_a_long_history_fits_carry_on_within_the_budget_and_see_no_future(tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "_BUDGET_FOR_RANKER", 1_000)
+    finish, fits = fitting.Fitter._finish, []
+
+    def watched(fitter, events, world, as_of, epochs):
+        latest = fitter.archive.history.requests["time"][int(events.request.max())].value
+        fits.append((fitter._trainer, len(events) * epochs, latest < as_of))
+        finish(fitter, events, world, as_of, epochs)
+
+    monkeypatch.setattr(fitting.Fitter, "_finish", watched)
+    recsys.run(random_market(0, tmp_path, jobs=600, people=60, days=200) | {"embeddings": {"dimensions": 16}})
+    trainers, seen, is_past = zip(*fits, strict=True)
+    assert len(fits) > 2 and len(set(trainers)) == 1 and max(seen) < 1_100 and all(is_past)

@@ -16,6 +16,7 @@ import recsys
 from recsys.evaluation.metrics import Estimate
 from recsys.evaluation.report import Headline
 from recsys.rank import building
+from recsys.store import bulk
 from recsys.store.address import Address
 from recsys.store.state import State
 from tests.markets import command
@@ -253,3 +254,22 @@ def test_a_refresh_that_is_held_back_in_an_experiment_is_the_controls(shop):
     rewrite(shop, lambda rows: rows[::2])
     assert recsys.materialize(shop).release == "r3"
     assert statuses(shop) == {"r1": "live", "r2": "in experiment", "r3": "held back"}
+
+
+def test_a_store_that_is_half_filled_again_does_not_pass_for_whole(shop, request, monkeypatch):
+    model, rows, seen = recsys.load(shop), bulk.latest_rows, []
+    if "redis:" in shop.read_text():
+        request.getfixturevalue("redis_server").client.flushall()
+    else:
+        with closing(sqlite3.connect(shop.parent / ".recsys/feature_repo/online.db")) as online, online:
+            online.execute("DELETE FROM recsys_r1_postings")
+
+    def checking(*given):
+        with pytest.raises(recsys.StoreError):
+            model.check()
+        seen.append(given)
+        return rows(*given)
+
+    monkeypatch.setattr(bulk, "latest_rows", checking)
+    recsys.promote(shop, "r1")
+    assert len(seen) > 5 and len(model.recommend(JOB)) == 10

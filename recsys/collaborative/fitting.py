@@ -8,10 +8,12 @@ import numpy as np
 
 from recsys.arrays import NEVER, Ints, Mask, lottery
 from recsys.collaborative.archive import Archive
+from recsys.config import RankConfig
 from recsys.embeddings.data import Events, World
 from recsys.embeddings.towers import Shape, save_towers
 from recsys.embeddings.training import COOLING, Recipe, Trainer, choose_device
 from recsys.progress import part, stage
+from recsys.tables.history import History
 
 MIN_EVENTS = 500
 """With fewer, towers would give a ranker only noise."""
@@ -25,12 +27,19 @@ _BUDGET_ALONE = 24_000_000
 _BUDGET_FOR_RANKER = 1_000_000
 
 
+def is_long(config: RankConfig, history: History) -> bool:
+    """Whether two epochs of it would be over a ranker's budget."""
+    is_budgeted = config.ranker.enabled and config.embeddings.max_epochs is None
+    return is_budgeted and 2 * len(history.interactions) > _BUDGET_FOR_RANKER
+
+
 @dataclass
 class Fitter:
     """Writes each fit to `folder`, named by the time before which it knew everything."""
 
     archive: Archive
     folder: Path
+    is_history_long: bool
     epochs: float = _UNCHECKED_EPOCHS
     _trainer: Trainer | None = field(default=None, repr=False)
 
@@ -52,14 +61,6 @@ class Fitter:
             self.epochs = self._trainer.hold_steady(most, events[sample])
             return self._finish(events, world, as_of, COOLING * self.epochs)
 
-    @property
-    def is_history_long(self) -> bool:
-        """Whether two epochs of it would be over the budget."""
-        return (
-            self.archive.config.embeddings.max_epochs is None
-            and 2 * len(self.archive.history.interactions) > _BUDGET_FOR_RANKER
-        )
-
     def fit(self, moments: Sequence[int]) -> None:
         """`moments` ascend. Each fit starts afresh or, in a long history, carries on with the latest events."""
         self._trainer, since = None, -NEVER
@@ -68,13 +69,13 @@ class Fitter:
             if not self._is_enough(events):
                 continue
             epochs = (1 + COOLING) * self.epochs
-            if self.is_history_long and self.archive.config.ranker.enabled:
-                recent = np.partition(time, -min(len(time), _BUDGET_FOR_RANKER))[-min(len(time), _BUDGET_FOR_RANKER)]
-                events = events[time >= min(recent, since)] if self._trainer else events
-                epochs = max(_BUDGET_FOR_RANKER / len(events), 1)
+            if self.is_history_long:
+                kept = min(len(time), _BUDGET_FOR_RANKER)
+                events = events[time >= min(np.partition(time, -kept)[-kept], since)]
+                epochs, since = float(np.clip(_BUDGET_FOR_RANKER / len(events), 1, epochs)), as_of
+                self._trainer = self._trainer or self._new_trainer(self.archive.events(moments[-1])[0], world)
             else:
-                self._trainer = None
-            self._trainer, since = self._trainer or self._new_trainer(events, world), as_of
+                self._trainer = self._new_trainer(events, world)
             with part(done / len(moments), (done + 1) / len(moments)):
                 self._finish(events, world, as_of, epochs)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from recsys.collaborative.archive import Archive
-from recsys.collaborative.fitting import Fitter
+from recsys.collaborative.fitting import Fitter, is_long
 from recsys.collaborative.lexicon import Lexicon
 from recsys.collaborative.vintages import Vintages, fit_times, write_vintages
 from recsys.progress import stage
@@ -53,7 +53,8 @@ class TowerSchedule:
         lexicon = Lexicon.fit(
             config, matcher.vocabulary, history.requests, met, profiles, self.timeline.earlier_profiles()
         )
-        return Fitter(Archive(config, history, lexicon, matcher.measures.decay.long), folder / "models" / "towers")
+        archive = Archive(config, history, lexicon, matcher.measures.decay.long)
+        return Fitter(archive, folder / "models" / "towers", is_long(config, self.timeline.history))
 
     def _with_vintages(self, matcher: Matcher, fitter: Fitter, folder: Path) -> Matcher:
         if not len(fit_times(folder)):

@@ -52,6 +52,10 @@ class AsofOfflineStore(DuckDBOfflineStore):
         references = [reference.split(":") for reference in feature_refs]
         is_plain = isinstance(entity_df, pd.DataFrame) and not options and all(view in wanted for view, _ in references)
         if not is_plain or not all(map(_is_plain_parquet, feature_views)):
+            if entity_df is not None and (
+                ours := [each.name for each in feature_views if FOLDER_TAG in each.batch_source.tags]
+            ):
+                raise ValueError(f"Ask for {', '.join(ours)} in a call of their own, with a DataFrame and no options.")
             located = deepcopy(feature_views)
             for view in located:
                 view.batch_source = _located(config, view.batch_source)

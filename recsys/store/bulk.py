@@ -30,6 +30,7 @@ from redis import Redis
 from recsys.database import connect, identifier, render
 from recsys.spreading import spread
 from recsys.store.address import reaching_the_store
+from recsys.store.online import WITNESS_FILE
 from recsys.store.sources import SUPERSEDED_TAG, describe, to_microseconds
 from recsys.store.vectors import as_matrix
 
@@ -52,13 +53,14 @@ class BulkEngine(LocalComputeEngine):
             return super()._materialize_one(registry, task, **options)
         config, interval = self.repo_config, (to_microseconds(task.start_time), to_microseconds(task.end_time))
         source = describe(config, view, sorted(each.name for each in view.features))
-        files = [source | {"path": each} for each in sorted(Path(source["path"]).glob("*.parquet"))]
+        paths = sorted(Path(source["path"]).glob("*.parquet"), key=lambda path: (path.name == WITNESS_FILE, path))
+        files = [source | {"path": each} for each in paths]
         if isinstance(self.online_store, RedisOnlineStore):
-            list(
-                spread(
-                    partial(_fill_redis, config, view.to_proto().SerializeToString(), each, *interval) for each in files
-                )
+            *tasks, last = (
+                partial(_fill_redis, config, view.to_proto().SerializeToString(), each, *interval) for each in files
             )
+            for stage in [tasks, [last]] if paths[-1].name == WITNESS_FILE else [[*tasks, last]]:
+                list(spread(stage))
         else:  # a file of postings is as much as memory should hold. Other rows go in fastest in one order.
             parts = files if any(each.dtype == Bytes for each in view.features) else [source]
             _fill_sqlite(

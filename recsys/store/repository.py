@@ -92,7 +92,11 @@ def materialize(workdir: Workdir, release: Release) -> None:
                 "Give each copy a database of its own, such as redis://localhost:6379/1."
             )
         store.apply(definitions.with_entities(views))
-        store.materialize(to_datetime(BEFORE_ALL), to_datetime(release.manifest.cutoff))
+        online = [each.name for each in views if each.online]
+        for name in sorted(
+            online, key=lambda name: name == f"{release.name}_postings"
+        ):  # whose witness vouches for them all
+            store.materialize(to_datetime(BEFORE_ALL), to_datetime(release.manifest.cutoff), [name])
 
 
 def _claim(address: Address, release: Release) -> bool:
