@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import redis
 from feast import FeatureStore, RepoConfig
 from recsys.feature_repo import definitions
@@ -100,6 +101,11 @@ def main() -> None:
             noun = "values" if kind == "SQLite" else "keys"
             print(f"\n{kind}: {len(stored[0]):,} {noun}, of {interactions:,} simulated interactions")
             print_ratio(*(each for pair in zip(ENGINES, seconds, strict=True) for each in pair), target)
+        named = redis.Redis(port=port).info("memory")["used_memory"] / len(ENGINES)
+        packed = pq.read_table(folder / ".recsys/releases/r1/postings").nbytes
+        print(
+            f"Bytes an interaction: {named / interactions:.0f} in Redis for these, {packed / interactions:.0f} of postings"
+        )
 
 
 if __name__ == "__main__":
