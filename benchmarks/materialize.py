@@ -103,9 +103,7 @@ def main() -> None:
             print_ratio(*(each for pair in zip(ENGINES, seconds, strict=True) for each in pair), target)
         named = redis.Redis(port=port).info("memory")["used_memory"] / len(ENGINES)
         packed = pq.read_table(folder / ".recsys/releases/r1/postings").nbytes
-        print(
-            f"Bytes an interaction: {named / interactions:.0f} in Redis for these, {packed / interactions:.0f} of postings"
-        )
+        print(f"Bytes an interaction: {named / interactions:.0f} in Redis, {packed / interactions:.0f} of postings")
 
 
 if __name__ == "__main__":

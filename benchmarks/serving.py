@@ -17,10 +17,7 @@ import numpy as np
 
 import recsys
 from benchmarks.common import Market, free_port, market_options, print_ratio
-from recsys.project import Project
-from recsys.rank.models import Models
 from recsys.simulate.freelance import simulate
-from recsys.store.workdir import Workdir
 
 WARM_UP = 200
 _TURN = 50
@@ -105,7 +102,8 @@ def measure(market: Market, requests: int = 2_000) -> None:
                     seconds[name] += [took] * (start >= WARM_UP)
     p50 = {name: float(np.median(each)) for name, each in seconds.items()}
     print(f"\nPOST /recommend, p50 of {requests:,} requests, over {market.items:,} simulated items")
-    print("The release ranks by:", Models.open(Workdir.of(Project.open(config)).live().folder).ranker.method)
+    report = json.loads((config.parent / ".recsys/releases/r1/report.json").read_bytes())
+    print("The release ranks by:", report["splits"]["later"]["published"])
     print_ratio("FastAPI, get_online_features, pandas, DMatrix", p50["peer"], "recsys serve", p50["ours"], 10)
     print_ratio("recsys serve", p50["ours"], "An empty POST and inplace_predict", p50["floor"], 2.5, at_most=True)
     print_ratio("p99", float(np.quantile(seconds["ours"], 0.99)), "p50", p50["ours"], 2, at_most=True)
