@@ -44,7 +44,7 @@ def measure(project: Project, folder: Path) -> None:
             records, start, config, manifest.vocabulary, measures, workdir, folder / name, for_any_time=True
         )
 
-    fit(seen[:300], "imports")
+    fit(seen[:2_000], "imports")
     ours, our_seconds = timed(lambda: fit(seen, "fit"))
     frame = for_catboost(seen, Schema.of(config))
     peer = CatBoostRegressor(cat_features=list(frame.select_dtypes(object)), verbose=False, allow_writing_files=False)

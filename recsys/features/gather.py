@@ -1,14 +1,17 @@
 """Reads the totals that a batch's pairs need, and adds them up for each context."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from recsys.arrays import Floats, Ints, paired, ranges, sizes_of, unpaired
+from recsys.arrays import Floats, Ints, paired, ranges, sizes_of, slices, unpaired
 from recsys.features.keys import Batch, Pairs
 from recsys.features.totals import ALL_ITEMS, TotalsReader
+
+_CELLS_AT_ONCE = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,12 @@ class Cells:
         used = slice(starts[0], starts[-1])
         parts = (self.members.data[used], self.members.indices[used], starts - starts[0])
         return sparse.csr_array(parts, (len(starts) - 1, len(self.totals)))
+
+
+def in_runs(batch: Batch, pairs: Pairs) -> Iterator[slice]:
+    """As many pairs at once as memory allows. It is the keys that few requests share that make many cells."""
+    cells = np.bincount(batch.slot_request, 1 / np.bincount(batch.slot_key)[batch.slot_key])[pairs.request].sum()
+    return slices(len(pairs), int(len(pairs) * min(_CELLS_AT_ONCE / cells, 1)) or 1)
 
 
 def keys_per_context(batch: Batch, contexts: int) -> Ints:

@@ -131,13 +131,8 @@ class Market:
         shared, blind = without(NO_FOLD), [without(each) for each in range(folds) if folds > 1]
         first = own[np.unique(group[own], return_index=True)[1]]
         owners = zip(records["owner"].take(first).to_pylist(), fold[first].tolist(), strict=True)
-        return cls(
-            schema,
-            calendar,
-            shared,
-            blind,
-            {name: each for name, each in owners if name and blind and not has_one_owner(records)},
-        )
+        is_split = bool(blind) and not has_one_owner(records)
+        return cls(schema, calendar, shared, blind, {name: each for name, each in owners if name and is_split})
 
     def folds(self, records: pa.Table) -> Ints:
         owners = whole(records["owner"]).dictionary_encode(null_encoding="encode")

@@ -1,5 +1,6 @@
 """From requests to candidates and their matrix: the one path that training, evaluation and serving share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,7 +14,7 @@ from recsys.collaborative.vintages import Vintages
 from recsys.config import RankConfig
 from recsys.features.attributes import AttributeEncoding, AttributeTable
 from recsys.features.catalogue import Catalogue
-from recsys.features.gather import Cells
+from recsys.features.gather import Cells, in_runs
 from recsys.features.keys import Batch, Pairs, Vocabulary
 from recsys.features.matrix import Columns, history_matrix
 from recsys.features.measures import Measures
@@ -148,9 +149,8 @@ class Matcher:
                 else dict.fromkeys(TOWER_COLUMNS, np.full(len(pairs), np.nan))
             )
 
-        cells = Cells.read(asked.reader, asked.batch, pairs, len(self.schema.contexts))
         matrix, done = None, 0
-        for columns in history_matrix(self.schema, self.measures, asked.batch, pairs, cells):
+        for columns in self._history(asked, pairs):
             names = [*columns, *rest]
             matrix = matrix or Matrix(names, np.empty((len(pairs), len(names)), np.float32))
             run = slice(done, done := done + len(next(iter(columns.values()))))
@@ -158,6 +158,11 @@ class Matcher:
             matrix.values[run] = np.array(block, np.float32).T
         assert matrix is not None
         return matrix
+
+    def _history(self, asked: Asked, pairs: Pairs) -> Iterator[Columns]:
+        for run in in_runs(asked.batch, pairs):
+            cells = Cells.read(asked.reader, asked.batch, pairs[run], len(self.schema.contexts))
+            yield from history_matrix(self.schema, self.measures, asked.batch, pairs[run], cells)
 
     def _application_columns(self, applications: pa.Table, requests: pa.Table, pairs: Pairs) -> Columns:
         attributes = self.schema.applicant_attributes
