@@ -12,7 +12,8 @@ import httpx
 import pytest
 
 import recsys
-from recsys.store import online
+from recsys.store import online, repository
+from recsys.store.workdir import Workdir
 from tests.servers import eventually, launched, served
 from tests.test_releases import JOB, only_redis, only_sqlite, rewrite, set_store, statuses
 
@@ -126,7 +127,8 @@ def test_a_broken_release_leaves_the_last_good_one_answering(shop):
         model = shop.parent / ".recsys/releases/r2/models/ranker.ubj"
         whole = model.read_bytes()
         model.write_bytes(b"broken")
-        recsys.promote(shop, "r2")
+        workdir = Workdir(shop.parent / ".recsys")
+        repository.switch(workdir, workdir.state.with_live("r2"))  # which promote would refuse
         eventually(lambda: client.get("/healthz").json() == {"release": "r1", "is_current": False})
         assert client.post("/recommend", json={"request": JOB}).json()["release"] == "r1"
         assert 'recsys_fallbacks_total{kind="last_good_release"} 1' in client.get("/metrics").text
