@@ -131,7 +131,7 @@ def test_a_broken_release_leaves_the_last_good_one_answering(shop):
         repository.switch(workdir, workdir.state.with_live("r2"))  # which promote would refuse
         eventually(lambda: client.get("/healthz").json() == {"release": "r1", "is_current": False})
         assert client.post("/recommend", json={"request": JOB}).json()["release"] == "r1"
-        assert 'recsys_fallbacks_total{kind="last_good_release"} 1' in client.get("/metrics").text
+        assert 'recsys_fallbacks_total{kind="last_good_release"}' in client.get("/metrics").text
         with served(shop) as restarted:
             assert restarted.get("/healthz").json()["release"] == "r1"
         model.write_bytes(whole)

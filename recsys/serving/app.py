@@ -47,9 +47,9 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
 }
 
 
-def create_app(project: Project, access: Access) -> FastAPI:
+def create_app(project: Project, access: Access, shares_metrics: bool = False) -> FastAPI:
     follower = Follower(project)
-    exposures, metrics = ExposureLog(follower.workdir.root / "experiments"), Metrics(follower)
+    exposures, metrics = ExposureLog(follower.workdir.root / "experiments"), Metrics(follower, shares_metrics)
     answers, desk = Answers(follower, exposures, metrics), _Desk(metrics)
 
     @asynccontextmanager

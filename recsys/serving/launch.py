@@ -56,4 +56,4 @@ def worker() -> "FastAPI":
     from recsys.serving.app import create_app
 
     access = Access(os.environ.get(TOKEN_VARIABLE), bool(os.environ[_IS_OPEN]))
-    return create_app(Project.open(os.environ[_CONFIG]), access)
+    return create_app(Project.open(os.environ[_CONFIG]), access, shares_metrics=True)

@@ -1,6 +1,5 @@
 """Prometheus metrics. Counts are added up over the workers; the rest describe the worker that is asked."""
 
-import os
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -15,9 +14,9 @@ _BUCKETS = (0.002, 0.004, 0.006, 0.008, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5
 
 
 class Metrics:
-    def __init__(self, follower: Follower) -> None:
+    def __init__(self, follower: Follower, is_shared: bool) -> None:
+        """`is_shared` where `launch` has made a folder for the workers' counts."""
         self._follower, self._registry = follower, CollectorRegistry()
-        is_shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
         own = None if is_shared else self._registry
         self.seconds = Histogram(
             "recsys_request_seconds", "Time to answer", ["endpoint"], buckets=_BUCKETS, registry=own
