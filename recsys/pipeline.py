@@ -5,6 +5,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from types import ModuleType
 
+import numpy as np
+
+from recsys.arrays import timestamps
 from recsys.config import Config, PriceConfig
 from recsys.errors import InputError
 from recsys.evaluation.report import Built, Report, read_report, sharp_falls
@@ -111,7 +114,10 @@ def _finish(workdir: Workdir, built: Built) -> Report:
         repository.materialize(workdir, release)
     with stage("Trying the release on the latest rows"):
         model = open_release(workdir, release, release.manifest.config)
-        report = report.with_details(exhibits=model.exhibits(built.latest))
+        now = timestamps(np.full(len(built.latest), model.present))
+        report = report.with_details(
+            exhibits=model.exhibits(built.latest.drop_columns("time").append_column("time", now))
+        )
     if live := workdir.sound_state().live:
         report = report.with_drift_since(read_report(workdir.release(live).folder))
     return report

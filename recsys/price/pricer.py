@@ -106,7 +106,8 @@ class Pricer(Loaded[PriceConfig]):
     def warm_up(self) -> None:
         self.quote_one(dict.fromkeys(source_columns.needed(self.config.records.context, "records.context")))
 
-    def _exhibits(self, records: pa.Table) -> Exhibits:
+    def exhibits(self, records: pa.Table) -> Exhibits:
+        """For the release's page, from typed records."""
         return exhibits(self._columns, records, self.config, self.has_tenure)
 
     def _codes(self, ids: pa.Array) -> Ints:

@@ -116,7 +116,8 @@ class Recommender(Loaded[RankConfig]):
     def warm_up(self) -> None:
         self.shortlist(dict.fromkeys(request_sources(self.config, "requests")))
 
-    def _exhibits(self, requests: pa.Table) -> Exhibits:
+    def exhibits(self, requests: pa.Table) -> Exhibits:
+        """For the release's page, from typed requests."""
         scorer = self._scorer(SHOWN, None, _NO_IDS)
 
         def score(some: pa.Table) -> Scored:

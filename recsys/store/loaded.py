@@ -8,13 +8,11 @@ from functools import lru_cache
 from typing import Any, ClassVar, Generic
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 
-from recsys.arrays import Ints, timestamps
+from recsys.arrays import Ints
 from recsys.config import AnyConfig, Config
 from recsys.errors import InputError, StoreError
-from recsys.evaluation.details import Exhibits
 from recsys.spreading import Result, on_threads, reached
 from recsys.store.lookup import Features, lookup
 from recsys.store.releases import Manifest, Release
@@ -90,14 +88,6 @@ class Loaded(ABC, Generic[AnyConfig]):
         with self._still_stored():
             found = self._features(code[code >= 0], context or {})
         return dict.fromkeys(names.to_pylist()) | dict(zip(names.filter(code >= 0).to_pylist(), found, strict=True))
-
-    def exhibits(self, rows: pa.Table) -> Exhibits:
-        """For the release's page. `rows` are typed requests or records, which are taken as made now."""
-        now = timestamps(np.full(len(rows), self.present))
-        return self._exhibits(rows.drop_columns("time").append_column("time", now))
-
-    @abstractmethod
-    def _exhibits(self, rows: pa.Table) -> Exhibits: ...
 
     @abstractmethod
     def warm_up(self) -> None:
