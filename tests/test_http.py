@@ -178,14 +178,13 @@ def test_schemathesis_finds_no_server_error(service, request, tmp_path):
 
 
 def test_metrics(trained):
-    def read():
-        return dict(line.rsplit(" ", 1) for line in client.get("/metrics").text.splitlines() if line[0] != "#")
-
-    with served(trained) as client:
-        before = read()  # the other services of this process count too
+    def read_after_three_requests():
         for request in (JOB, {"type_of_work": "llama care"}, {"budget": "x"}):
             client.post("/recommend", json={"request": request})
-        lines = read()
+        return dict(line.rsplit(" ", 1) for line in client.get("/metrics").text.splitlines() if line[0] != "#")
+
+    with served(trained) as client:  # its counts may start from those of this process's other services
+        before, lines = read_after_three_requests(), read_after_three_requests()
     expected = {
         'recsys_requests_total{endpoint="/recommend",status="200"}': 2,
         'recsys_requests_total{endpoint="/recommend",status="422"}': 1,
@@ -193,7 +192,7 @@ def test_metrics(trained):
         'recsys_fallbacks_total{kind="no_history"}': 1,
         'recsys_fallbacks_total{kind="new_user"}': 1,
     }
-    assert {name: float(lines[name]) - float(before.get(name, 0)) for name in expected} == expected
+    assert {name: float(lines[name]) - float(before[name]) for name in expected} == expected
     assert lines['recsys_release{release="r1",role="live"}'] == "1.0"
     assert 0 < float(lines["recsys_store_age_seconds"]) < float(lines["recsys_data_age_seconds"])
 
