@@ -36,7 +36,7 @@ def run(project: Project, as_of: TimeLike | None = None, publish: bool = True) -
         report = _finish(workdir, builder(config).train(project, cutoff, workdir, workdir.new_release_folder()))
         with workdir.changing(sound_only=True) as state:
             reason = "an experiment is running" if state.experiment else _fall(workdir, state, report, config)
-            return _retain(workdir, state, {report.release: report}, config, publish, reason)
+            return _retain(workdir, state, [report], config, publish, reason)
 
 
 def materialize(project: Project, as_of: TimeLike | None = None, publish: bool = True) -> Report:
@@ -52,9 +52,9 @@ def materialize(project: Project, as_of: TimeLike | None = None, publish: bool =
                 f"{bases[0].manifest.trained_in} was trained.\n"
                 "Train a model on the new features with: recsys run CONFIG"
             )
-        reports = {report.release: report for base in bases if (report := _refresh(project, cutoff, workdir, base))}
+        reports = [_refresh(project, cutoff, workdir, base) for base in bases]
         with workdir.changing(sound_only=True) as state:
-            reason = _fall(workdir, state, next(iter(reports.values())), config)
+            reason = _fall(workdir, state, reports[0], config)
             if (state.live, state.experiment) != (before.live, before.experiment):
                 reason = "the live release or the experiment was changed while it was being built"
             return _retain(workdir, state, reports, config, publish, reason)
@@ -130,20 +130,19 @@ def _fall(workdir: Workdir, state: State, report: Report, config: Config) -> str
 
 
 def _retain(
-    workdir: Workdir, before: State, reports: dict[str, Report], config: Config, publish: bool, reason: str | None
+    workdir: Workdir, before: State, reports: list[Report], config: Config, publish: bool, reason: str | None
 ) -> Report:
     """The first is to go live, and the last to take over any experiment. Returns the first's report."""
-    outcome = {"is_live": publish and not reason, "held_back": reason if publish else None}
-    state, names = before, list(reports)[: None if outcome["is_live"] else 1]
-    for name in names:
-        report = reports[name]
-        release, stored = workdir.release(name), report.model_copy(update={"held_back": outcome["held_back"]})
-        replace_text(release.folder / "report.json", stored.model_dump_json(exclude={"is_live", "page"}))
-        replace_text(release.folder / "report.html", render_page(stored, release.manifest))
-        state = state.with_release(name)
-    if outcome["is_live"]:
-        experiment = state.experiment and state.experiment.model_copy(update={"release": names[-1]})
-        state = state.with_live(names[0]).with_experiment(experiment)
+    is_live, held_back, state = publish and not reason, reason if publish else None, before
+    reports = [each.model_copy(update={"held_back": held_back}) for each in (reports if is_live else reports[:1])]
+    for report in reports:
+        release = workdir.release(report.release)
+        replace_text(release.folder / "report.json", report.model_dump_json(exclude={"is_live", "page"}))
+        replace_text(release.folder / "report.html", render_page(report, release.manifest))
+        state = state.with_release(report.release)
+    if is_live:
+        experiment = state.experiment and state.experiment.model_copy(update={"release": reports[-1].release})
+        state = state.with_live(reports[0].release).with_experiment(experiment)
     repository.switch(workdir, state.pruned(config.store.keep, before))
-    page = workdir.release(names[0]).folder / "report.html"
-    return reports[names[0]].model_copy(update=outcome | {"page": str(page)})
+    page = workdir.release(reports[0].release).folder / "report.html"
+    return reports[0].model_copy(update={"is_live": is_live, "page": str(page)})

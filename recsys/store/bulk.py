@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
-from itertools import islice, repeat
+from itertools import groupby, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -56,11 +56,9 @@ class BulkEngine(LocalComputeEngine):
         paths = sorted(Path(source["path"]).glob("*.parquet"), key=lambda path: (path.name == WITNESS_FILE, path))
         files = [source | {"path": each} for each in paths]
         if isinstance(self.online_store, RedisOnlineStore):
-            *tasks, last = (
-                partial(_fill_redis, config, view.to_proto().SerializeToString(), each, *interval) for each in files
-            )
-            for stage in [tasks, [last]] if paths[-1].name == WITNESS_FILE else [[*tasks, last]]:
-                list(spread(stage))
+            fill = partial(_fill_redis, config, view.to_proto().SerializeToString())
+            for _, together in groupby(files, lambda each: each["path"].name == WITNESS_FILE):  # the witness waits
+                list(spread(partial(fill, each, *interval) for each in together))
         else:  # a file of postings is as much as memory should hold. Other rows go in fastest in one order.
             parts = files if any(each.dtype == Bytes for each in view.features) else [source]
             _fill_sqlite(
