@@ -14,6 +14,7 @@ QUICK = {
     "serving": f"{_SMALL} --requests 50 --folder FOLDER",
     "batch": f"{_SMALL} --requests 200 --folder FOLDER",
     "cluster": f"{_SMALL} --requests 200 --folder FOLDER",
+    "outgrow": "--interactions 2000 --words 20",
     "prices": "--records 500",
     "scale": "--sizes 1000 --tasks price",
 }

@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +44,8 @@ class Contest:
 
     def _write(self) -> None:
         archive, lexicon = self.archive, self.archive.lexicon
-        (events, time), world = archive.events(self.start), archive.world(self.start)
+        (events, time), world = archive.events(*archive.spans(self.start)), archive.world(self.start)
+        world = replace(world, requests=lexicon.requests.describe(archive.history.requests.read()))
         step = np.unique(time, return_inverse=True)[1]
         frame = pd.DataFrame(
             {"user": events.user, "row": events.row, "item": events.item, "weight": events.weight, "time": step}

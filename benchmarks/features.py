@@ -49,7 +49,10 @@ def all_features(timeline: Timeline, matcher: Matcher, reader: OfflineTotals) ->
 def measure(project: Project, sample: int) -> None:
     config, history = project.config, read_history(project.config, project.folder)
     timeline = Timeline(config, history)
-    schema, vocabulary = timeline.schema, Vocabulary.fit(timeline.schema.given, history.requests, config.features)
+    schema, vocabulary = (
+        timeline.schema,
+        Vocabulary.fit(timeline.schema.given, history.requests.sample(), config.features),
+    )
     decay = Decay.fit(times(history.requests["time"]), history.cutoff, config.features)
     measures = RankMeasures(schema.feedback, decay.centred(int(timeline.request_times[0]), history.cutoff))
     matcher = Matcher(

@@ -13,6 +13,7 @@ from recsys.price.judging import Trial
 from recsys.price.ledger import soundness
 from recsys.price.market import levels_of
 from recsys.project import Project
+from recsys.shards import Shards
 from recsys.store.workdir import Workdir
 from recsys.tables.records import read_records
 
@@ -36,7 +37,7 @@ def squared_errors(project: Project, scheme: str, seed: int) -> dict[str, tuple[
         for split, rows in trial.held_out.items():
             (levels, quotes), records = trial.levels(rows), read.table.take(rows)
             actual = levels_of(records, config)
-            kept = soundness(records, actual - quotes.blind, trial.fit.layers.absurd_beyond)
+            kept = soundness(Shards.of(records), actual - quotes.blind, trial.fit.layers.absurd_beyond)
             squared = [((levels[method] - actual) ** 2)[kept] for method in ("tailored", "single model")]
             errors[split] = *squared, trial.group[rows[kept]]
     return errors

@@ -18,6 +18,7 @@ from recsys.price.splits import start_of_last
 from recsys.price.training import fit_layers
 from recsys.project import Project
 from recsys.schema import Schema
+from recsys.shards import Shards
 from recsys.simulate.demo import SALARIES
 from recsys.store.workdir import Workdir
 from recsys.tables.records import read_records
@@ -38,14 +39,15 @@ def measure(project: Project, folder: Path) -> None:
         read.table.filter(each) for each in (times(read.table["time"]) < start, times(read.table["time"]) >= start)
     )
 
-    def fit(records: pa.Table, name: str):
+    def fit(records: Shards, name: str):
         measures = PriceMeasures(manifest.decay)
         return fit_layers(
             records, start, config, manifest.vocabulary, measures, workdir, folder / name, for_any_time=True
         )
 
-    fit(seen[:2_000], "imports")
+    fit(Shards.of(seen.slice(0, min(len(seen), 2_000))), "imports")
     ours, our_seconds = timed(lambda: fit(seen, "fit"))
+    seen, later = seen.read(), later.read()
     frame = for_catboost(seen, Schema.of(config))
     peer = CatBoostRegressor(cat_features=list(frame.select_dtypes(object)), verbose=False, allow_writing_files=False)
     peer.copy().set_params(iterations=5).fit(frame[:300], levels_of(seen[:300], config))

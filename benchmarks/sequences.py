@@ -18,7 +18,7 @@ from recsys.project import Project
 
 def our_figure(contest: Contest) -> float:
     archive, towers = contest.archive, open_towers(contest.folder / f"{contest.start}.safetensors")
-    events, world = archive.events(contest.start)[0], archive.world(contest.start)
+    events, world = archive.events(*archive.spans(contest.start))[0], archive.world(contest.start)
     users, items = archive.user_of_request[contest.outcomes.request], item_vectors(towers, world)
     scores = user_vectors(towers, world, events, items, users) @ items.T
     query = np.full(len(world.user_id), -1)
@@ -38,7 +38,7 @@ def main() -> None:
     project = Project(given.config.model_copy(update={"evaluation": every_user}), given.path, given.folder)
     with tempfile.TemporaryDirectory() as folder:
         contest = Contest.of(project, Path(folder))
-        fitter = Fitter(contest.archive, contest.folder, arguments.epochs / (1 + COOLING))
+        fitter = Fitter(contest.archive, contest.folder, False, arguments.epochs / (1 + COOLING))
         _, seconds = timed(lambda: fitter.fit([contest.start]))
         print(f"Towers, {arguments.epochs} epochs: NDCG@10 {our_figure(contest):.3f} in {seconds:.0f} s", flush=True)
         figure = contest.best_of("sasrec")

@@ -80,7 +80,7 @@ def slices(length: int, size: int) -> Iterator[slice]:
 
 def copied(table: pa.Table, rows: slice) -> pa.Table:
     """To send to a worker: a slice would take the whole table with it."""
-    return table.take(np.arange(rows.start, rows.stop))
+    return table if rows.stop - rows.start == len(table) else table.take(np.arange(rows.start, rows.stop))
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:

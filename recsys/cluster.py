@@ -109,8 +109,10 @@ class Workers:
             outcome.exception() if outcome.done() else None
         )
 
-    def _sent(self, array: np.ndarray, worker: str) -> da.Array:
-        return da.from_delayed(self.client.scatter(array, workers=[worker], hash=False), array.shape, array.dtype)
+    def _sent(self, array: Any, worker: str) -> da.Array:
+        """Rows that are in a file are read by the worker."""
+        sent = self.client.scatter([array], workers=[worker], hash=False)[0]
+        return da.from_delayed(self.client.submit(np.asarray, sent, workers=[worker]), array.shape, array.dtype)
 
     def _result(self, future: Future) -> Any:
         while True:

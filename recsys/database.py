@@ -26,11 +26,14 @@ def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
-def parquet(path: str | Path) -> str:
-    """The SQL that reads a Parquet file, or a folder of them, whatever characters its path holds."""
-    pattern = "".join(f"[{char}]" if char in "[*?" else char for char in str(path))
-    pattern += "/**/*.parquet" if Path(path).is_dir() else ""
-    return f"read_parquet({literal(pattern)}, hive_partitioning = false)"
+def parquet(*paths: str | Path) -> str:
+    """The SQL that reads Parquet files, or folders of them, whatever characters their paths hold."""
+
+    def pattern(path: str | Path) -> str:
+        escaped = "".join(f"[{char}]" if char in "[*?" else char for char in str(path))
+        return literal(escaped + "/**/*.parquet" * Path(path).is_dir())
+
+    return f"read_parquet([{', '.join(map(pattern, paths))}], hive_partitioning = false)"
 
 
 @cache
@@ -78,11 +81,14 @@ def _limit(connection: duckdb.DuckDBPyConnection, threads: int, memory: int) -> 
 
 @contextmanager
 def connect(**tables: Any) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A private connection that sees these Arrow tables or DataFrames by name."""
+    """A private connection that sees these Arrow tables, DataFrames or queries by name."""
     with _database(os.getpid()).cursor() as connection:
         connection.execute("SET enable_progress_bar = false")
         for name, table in tables.items():
-            connection.register(name, table)
+            if isinstance(table, str):
+                connection.execute(f"CREATE TEMPORARY VIEW {name} AS {table}")
+            else:
+                connection.register(name, table)
         yield connection
 
 

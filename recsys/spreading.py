@@ -1,13 +1,18 @@
-"""Work that comes in independent parts. They run here, one after another, unless a cluster has been joined."""
+"""Work that comes in independent parts. They run on this machine unless a cluster has been joined."""
 
 import os
+import shutil
+import tempfile
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
+from uuid import uuid4
 
 from recsys.errors import InputError
 
@@ -19,19 +24,40 @@ Result = TypeVar("Result")
 MAX_THREADS = 8
 
 _joined: ContextVar["Workers | None"] = ContextVar("workers", default=None)
+_shared: ContextVar[Path | None] = ContextVar("shared", default=None)
+
+
+class Scratch:
+    """A folder that any workers can see. It goes when its maker lets go of it; a copy sent to a worker has no say."""
+
+    def __init__(self) -> None:
+        shared = _shared.get()
+        self.path = (shared or Path(tempfile.gettempdir())) / f"recsys-{uuid4().hex}"
+        self.path.mkdir(0o777 if shared else 0o700, parents=True)
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 def workers() -> "Workers | None":
     return _joined.get()
 
 
-def spread(tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    """Calls each task, and gives the results in order. A task may be called twice, and must then do no harm."""
-    return chosen.spread(tasks) if (chosen := workers()) else (task() for task in tasks)
+def spread(tasks: Iterable[Callable[[], Result]], is_light: bool = False) -> Iterator[Result]:
+    """Calls each task, and gives the results in order. A task may be called twice, and must then do no harm.
+
+    A light one keeps only one core busy, so one machine runs several at once.
+    """
+    if chosen := workers():
+        return chosen.spread(tasks)
+    is_alone, tasks = only_one(tasks) if is_light else (True, tasks)
+    return (task() for task in tasks) if is_alone else _on_threads(tasks)
 
 
-def on_threads(tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    """For work that NumPy does, which leaves the other cores idle."""
+def only_one(things: Iterable[Result]) -> tuple[bool, Iterator[Result]]:
+    first = list(islice(rest := iter(things), 2))
+    return len(first) < 2, chain(first, rest)
+
+
+def _on_threads(tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
     with ThreadPoolExecutor(threads := min(os.cpu_count() or 1, MAX_THREADS)) as pool:
         yield from (each.result() for each in ahead(map(pool.submit, tasks), threads))
 
@@ -62,10 +88,11 @@ def reached(cluster: str | None, workdir: Path, reads_sqlite: bool = False) -> I
 
 @contextmanager
 def joined(cluster: str | None, workdir: Path) -> Iterator[None]:
-    """Within this, work is spread over the cluster."""
+    """Within this, work is spread over any cluster, and scratch files are kept in the workdir."""
     with reached(cluster, workdir) as found:
-        token = _joined.set(found)
+        tokens = _joined.set(found), _shared.set(workdir / "scratch")
         try:
             yield
         finally:
-            _joined.reset(token)
+            _joined.reset(tokens[0])
+            _shared.reset(tokens[1])

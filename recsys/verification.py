@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from feast import FeatureView
 
-from recsys.arrays import Floats, Ints, codes, floats, lottery, slices, times
+from recsys.arrays import Floats, Ints, codes, floats, slices, times
 from recsys.database import connect, parquet
 from recsys.errors import InputError
 from recsys.feature_repo.definitions import named_view
@@ -72,9 +72,9 @@ def verify(project: Project, sample: int) -> list[Comparison]:
 
 def _sample_pairs(history: Past, sample: int) -> Pairs:
     """Real interactions, and the same requests with the items of others. With no owner, everyone's totals."""
-    rows = history.interactions
-    drawn = np.argsort(lottery(np.arange(len(rows)), 0))[: -(-sample // 2)]
-    request, item = rows["request"].to_numpy()[drawn], rows["item"].take(drawn).fill_null(ALL_ITEMS).to_numpy()
+    rows, most = history.interactions.select(["request", "item"]), -(-sample // 2)
+    drawn = rows.take(np.random.default_rng(0).choice(len(rows), min(most, len(rows)), replace=False))
+    request, item = drawn["request"].to_numpy(), drawn["item"].fill_null(ALL_ITEMS).to_numpy()
     pairs = Pairs(np.r_[request, request], np.r_[item, np.roll(item, 1)])
     return pairs[np.unique(pairs.codes, return_index=True)[1]]
 

@@ -11,7 +11,7 @@ FROM (
 ASOF JOIN moments ON counts_from < moment;
 
 CREATE TEMPORARY VIEW base AS
-SELECT key_code, item_code, event_timestamp - INTERVAL 1 MICROSECOND AS counts_from, last_interaction, {{ measures.sums | join(", ") }}
+SELECT key_code, item_code, event_timestamp - INTERVAL 1 MICROSECOND AS counts_from, {{ measures.names | join(", ") }}
 FROM {{ (folder / "totals") | parquet }}
 SEMI JOIN wanted USING (key_code{{ ", item_code" if by_item }})
 WHERE event_timestamp <= make_timestamp({{ checkpoint }}) AND coalesce(superseded_at > make_timestamp({{ checkpoint }}), true);

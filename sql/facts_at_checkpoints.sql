@@ -11,5 +11,5 @@ SELECT
 {% for name in measures.sums %}
     CAST(sum({{ name }}) AS DOUBLE) AS {{ name }},
 {% endfor %}
-FROM ({{ facts }}) AS exact
+FROM exact
 GROUP BY 1, 2, 3

@@ -8,7 +8,7 @@ WITH keyed AS NOT MATERIALIZED (
     SELECT * FROM facts JOIN request_keys USING (request)
 ),
 
-steps AS (
+changes AS (
     SELECT
         key_code, item AS item_code, counts_from, max(last_interaction) AS last_interaction,
 {% for name in measures.sums %}
@@ -19,7 +19,7 @@ steps AS (
     SEMI JOIN wanted ON wanted.key_code = keyed.key_code AND wanted.item_code = keyed.item
 {% endif %}
     WHERE item IS NOT NULL
-    GROUP BY ALL
+    GROUP BY key_code, item, counts_from{{ ", keyed.last_interaction" if measures.latest }}
 
     UNION ALL
 
@@ -31,7 +31,25 @@ steps AS (
 {% endfor %}
     FROM keyed
     WHERE key_code = 0 OR {{ measures.strength }} > 0
-    GROUP BY key_code, counts_from
+    GROUP BY key_code, counts_from{{ ", keyed.last_interaction" if measures.latest }}
+),
+
+steps AS (
+{% if measures.latest %}
+    -- Facts of several times may count from one moment. A last value is the mean of those of the last time alone.
+    SELECT
+        key_code, item_code, counts_from, max(last_interaction) AS last_interaction,
+  {% for name in measures.sums %}
+        sum({{ name }}) AS {{ name }},
+  {% endfor %}
+  {% for name, sum in measures.latest.items() %}
+        arg_max(changes.{{ sum }} / changes.{{ measures.sums[0] }}, changes.last_interaction) AS {{ name }},
+  {% endfor %}
+    FROM changes
+    GROUP BY key_code, item_code, counts_from
+{% else %}
+    FROM changes
+{% endif %}
 {% if has_base %}
 
     UNION ALL BY NAME SELECT * FROM base
@@ -48,8 +66,8 @@ totals AS (
 {% for name in measures.sums %}
         sum({{ name }}) OVER so_far AS {{ name }},
 {% endfor %}
-{% for name, sum in measures.latest.items() %}
-        steps.{{ sum }} / steps.{{ measures.sums[0] }} AS {{ name }},
+{% for name in measures.latest %}
+        {{ name }},
 {% endfor %}
         max(last_interaction) OVER so_far AS last_interaction,
     FROM steps

@@ -199,10 +199,9 @@ def test_in_a_long_history_fits_carry_on_within_the_budget_and_see_no_future(tmp
     monkeypatch.setattr(fitting, "_BUDGET_FOR_RANKER", 1_000)
     finish, fits = fitting.Fitter._finish, []
 
-    def watched(fitter, events, world, as_of, epochs):
-        latest = fitter.archive.history.requests["time"][int(events.request.max())].value
-        fits.append((fitter._trainer, len(events) * epochs, latest < as_of))
-        finish(fitter, events, world, as_of, epochs)
+    def watched(fitter, reading, epochs):
+        fits.append((fitter._trainer, len(reading) * epochs, reading.time.max() < reading.as_of))
+        finish(fitter, reading, epochs)
 
     monkeypatch.setattr(fitting.Fitter, "_finish", watched)
     recsys.run(random_market(0, tmp_path, jobs=600, people=60, days=200) | {"embeddings": {"dimensions": 16}})

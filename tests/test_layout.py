@@ -14,6 +14,7 @@ LAYERS = [
     "embeddings learning",
     "features",
     "tables",
+    "shards",
     "spreading cluster simulate project schema",
     "config database progress arrays",
     "errors",

@@ -20,6 +20,7 @@ from recsys.price.peers import write_peers
 from recsys.price.splits import NO_FOLD, Division, assert_apart, group_of, held_out_owners
 from recsys.project import Project
 from recsys.schema import Schema
+from recsys.shards import Shards
 from recsys.store.workdir import Workdir
 from recsys.tables.records import read_records
 from tests.markets import day, hires, price_config
@@ -41,8 +42,10 @@ def test_an_owners_rows_never_reach_the_market_that_feeds_its_second_layer(schem
     def markets(source):
         config, records, group = read(source, layers=scheme)
         division = Division.of(group, config)
-        market, asked = Market.fit(records.table, group, division.fold, config), read(frame)[1].table
-        assert np.array_equal(market.folds(records.table), division.fold)  # serving picks the model that training did
+        market, asked = Market.fit(records.table, group, division.fold, config), read(frame)[1].table.read()
+        assert np.array_equal(
+            market.folds(records.table.read()), division.fold
+        )  # serving picks the model that training did
         is_own = asked["owner"].to_numpy() == owner
         return [each[is_own] for each in market.predict(asked, market.folds(asked), np.full(len(asked), NO_FOLD))]
 
@@ -79,7 +82,9 @@ def test_held_out_values_change_no_prediction(scheme, tmp_path):
     first = trial(records, "a")
     rows, value = np.concatenate(list(first.held_out.values())), records.table["value"].to_numpy().copy()
     value[rows] *= 3
-    table = records.table.set_column(records.table.column_names.index("value"), "value", pa.array(value))
+    table = Shards.of(
+        records.table.read().set_column(records.table.column_names.index("value"), "value", pa.array(value))
+    )
     second = trial(type(records)(table, records.cutoff, records.habits, [], []), "b")
     (levels, quotes), (levels_after, quotes_after) = first.levels(rows), second.levels(rows)
     for method in levels:
@@ -91,7 +96,7 @@ def test_held_out_values_change_no_prediction(scheme, tmp_path):
 def test_undated_records_are_dealt_by_id():
     frame = hires(400).assign(position=np.arange(400) % 50)
     _, records, _ = read(frame, records={"time": None, "id": "position"})
-    dealt = records.table.to_pandas()
+    dealt = records.table.read().to_pandas()
     assert dealt.groupby("context_position").time.nunique().max() == 1 and dealt.time.nunique() >= 8
 
 
@@ -107,7 +112,7 @@ def test_random_values_are_no_better_than_the_baseline(tmp_path, time):
 
 def test_the_order_of_rows_does_not_matter():
     frame = hires(300)
-    assert read(frame)[1].table == read(frame.sample(frac=1, random_state=0))[1].table
+    assert read(frame)[1].table.read() == read(frame.sample(frac=1, random_state=0))[1].table.read()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -154,7 +159,7 @@ def test_a_small_owner_borrows_from_those_that_hire_for_the_same_things(tmp_path
 def test_tenure_is_cut_off_at_as_of():
     frame = hires(20).assign(filled_at=day(0), years_seen=np.arange(20) / 4, years_at_exit=np.arange(20) / 4)
     config = Project.open(price_config(frame, tenure={"at_least": "years_seen", "at_most": "years_at_exit"})).config
-    known = read_records(config, Path(), day(400).value // 1_000).table.to_pandas()
+    known = read_records(config, Path(), day(400).value // 1_000).table.read().to_pandas()
     assert known.at_least.max() == pytest.approx(400 / 365.25) and np.isfinite(known.at_most).sum() == 5
 
 

@@ -56,7 +56,7 @@ def workbook(path, **sheets):
 
 def assert_clean(reading, source):
     found = history_of(reading(source))
-    assert (found.requests, found.notes) == (history_of(reading("jobs.csv")).requests, [])
+    assert (found.requests.read(), found.notes) == (history_of(reading("jobs.csv")).requests.read(), [])
 
 
 def test_a_workbook_with_titles_gaps_and_cells_typed_as_text(reading, tmp_path):
@@ -124,7 +124,7 @@ def test_postgresqls_own_types(reading, postgres_url):
     config["interactions"]["source"] = pd.DataFrame(
         {"job": [id], "person": Decimal(7), "applied": date(2024, 1, 2), "hired": True, "hired_at": None}
     )
-    (row,) = history_of(config).requests.select(["id", "time", "context_work", "context_budget"]).to_pylist()
+    (row,) = history_of(config).requests.select(["id", "time", "context_work", "context_budget"]).read().to_pylist()
     assert list(row.values()) == [str(id), datetime(2024, 1, 1), ["a", "b"], 1.5]
 
 

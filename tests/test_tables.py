@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from recsys.project import Project
-from recsys.tables.new import read_requests
+from recsys.tables.requests import RequestReader
 from tests.markets import APPLICATIONS, JOBS, config_for, day, error_of, history_of
 
 
@@ -21,7 +21,11 @@ from tests.markets import APPLICATIONS, JOBS, config_for, day, error_of, history
 )
 def test_a_file_as_people_save_it_gives_the_clean_result(files, jobs):
     clean, saved = history_of(files()), history_of(files(jobs))
-    assert (saved.requests, saved.interactions, saved.notes) == (clean.requests, clean.interactions, [])
+    assert (saved.requests.read(), saved.interactions.read(), saved.notes) == (
+        clean.requests.read(),
+        clean.interactions.read(),
+        [],
+    )
     assert clean.requests["context_work"].to_pylist() == ["photo", "café"]
     assert clean.item_ids.to_pylist() == ["007", "7"]
 
@@ -104,7 +108,7 @@ def test_feedback_may_read_the_request():
             "on time": {"sql": "delivered <= due AND requests.delivered < interaction.delivered", "known_at": "closed"}
         },
     )
-    interactions = history_of(config).interactions
+    interactions = history_of(config).interactions.read()
     assert interactions["on_time_value"].to_pylist() == [1, 0]
     assert interactions["on_time_known_at"].to_pylist() == [day(9)] * 2
 
@@ -136,5 +140,5 @@ def test_expressions_ignore_case_in_sets_and_compare_codes_as_text(files, where)
 def test_a_new_file_is_read_as_the_history_was(files):
     config = files('job,posted,work,budget\n1,01/01/2024,a,"1.200,50"\n2,13/01/2024,b,7\n')
     new = pd.DataFrame({"job": [3], "posted": ["03/04/2024"], "budget": ["2.500"]})
-    table = read_requests(new, Project.open(config).config, history_of(config).habits, 0, True).table
+    table = RequestReader(Project.open(config).config, history_of(config).habits, 0).one(new)
     assert (table["time"][0].as_py().month, table["context_budget"].to_pylist()) == (4, [2500])

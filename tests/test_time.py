@@ -30,7 +30,7 @@ def totals_at(config, moment, vocabulary=None, by_definition=False):
     """Every request's totals with every item, as of one time, by (request time and contexts, item id)."""
     checked, history = Project.open(config).config, history_of(config)
     schema = Schema.of(checked)
-    vocabulary = vocabulary or Vocabulary.fit(schema.given, history.requests, checked.features)
+    vocabulary = vocabulary or Vocabulary.fit(schema.given, history.requests.read(), checked.features)
     measures, requests, items = RankMeasures(schema.feedback, DECAY), len(history.requests), len(history.item_ids)
     pairs = Pairs(np.repeat(np.arange(requests), items), np.tile(np.arange(items), requests))
     as_of = np.full(len(pairs), moment.value // 1_000)
@@ -40,8 +40,8 @@ def totals_at(config, moment, vocabulary=None, by_definition=False):
         with tempfile.TemporaryDirectory() as folder:
             workdir = Workdir(Path(folder))
             workdir.feature_repo.mkdir()
-            write_totals(history, schema, vocabulary, measures, workdir.root / "r1")
-            batch = Batch.of(schema, vocabulary, history.requests, as_of[:requests])
+            write_totals(history, schema, vocabulary, measures, workdir.root / "r1", as_of[:1].tolist())
+            batch = Batch.of(schema, vocabulary, history.requests.read(), as_of[:requests])
             reader = define_totals(workdir, workdir.root / "r1", measures)
             totals = Cells.read(reader, batch, pairs, len(schema.contexts)).by_context()
     return totals.reshape(requests, items, len(schema.contexts), -1), measures, vocabulary

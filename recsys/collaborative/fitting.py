@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from recsys.arrays import NEVER, Ints, Mask, lottery
+from recsys.arrays import BEFORE_ALL, Ints, Mask, lottery
 from recsys.collaborative.archive import Archive
 from recsys.config import RankConfig
-from recsys.embeddings.data import Events, World
+from recsys.embeddings.data import Events, Lesson, World
 from recsys.embeddings.towers import Shape, save_towers
 from recsys.embeddings.training import COOLING, Recipe, Trainer, choose_device
 from recsys.progress import part, stage
@@ -33,6 +34,20 @@ def is_long(config: RankConfig, history: History) -> bool:
     return is_budgeted and 2 * len(history.interactions) > _BUDGET_FOR_RANKER
 
 
+@dataclass(frozen=True)
+class _Reading:
+    """What one fit learns from: the events in hand, with their times, and any more shards of about their size."""
+
+    as_of: int
+    events: Events
+    world: World
+    time: Ints
+    more: list[Lesson]
+
+    def __len__(self) -> int:
+        return len(self.events) * (1 + len(self.more))
+
+
 @dataclass
 class Fitter:
     """Writes each fit to `folder`, named by the time before which it knew everything."""
@@ -45,58 +60,70 @@ class Fitter:
 
     def choose_epochs(self, as_of: int) -> None:
         """A fit with early stopping on the latest events. It sets the number of epochs for the fits that follow."""
-        (events, time), world = self.archive.events(as_of), self.archive.world(as_of)
-        if not self._is_enough(events):
+        reading = self._read(as_of)
+        if not self._is_enough(reading):
             return None
-        config = self.archive.config
+        config, events = self.archive.config, reading.events
         budget = _BUDGET_FOR_RANKER if config.ranker.enabled else _BUDGET_ALONE
-        most = config.embeddings.max_epochs or int(np.clip(budget // len(events), 2, 40))
-        self._trainer, held = self._new_trainer(events, world), self._validation(events, time)
+        most = config.embeddings.max_epochs or int(np.clip(budget // len(reading), 2, 40))
+        self._trainer, held = self._new_trainer(reading), self._validation(events, reading.time)
         self.epochs = min(most, _UNCHECKED_EPOCHS)
         if held.sum() < 100 or held.all():
-            return self._finish(events, world, as_of, (1 + COOLING) * self.epochs)
+            return self._finish(reading, (1 + COOLING) * self.epochs)
         with stage("Training the towers"):
-            self._trainer.learn_from(events[~held], world)
+            self._trainer.learn_from(events[~held], reading.world, reading.more)
             sample = np.flatnonzero(held)[:: held.sum() // _VALIDATION_EVENTS + 1]
             self.epochs = self._trainer.hold_steady(most, events[sample])
-            return self._finish(events, world, as_of, COOLING * self.epochs)
+            return self._finish(reading, COOLING * self.epochs)
 
     def fit(self, moments: Sequence[int]) -> None:
         """`moments` ascend. Each fit starts afresh or, in a long history, carries on with the latest events."""
-        self._trainer, since = None, -NEVER
+        self._trainer, since = None, BEFORE_ALL
         for done, as_of in enumerate(moments):
-            (events, time), world = self.archive.events(as_of), self.archive.world(as_of)
-            if not self._is_enough(events):
+            if not self._is_enough(reading := self._read(as_of, since)):
                 continue
             epochs = (1 + COOLING) * self.epochs
+            if self._trainer is None or not self.is_history_long:
+                self._trainer = self._new_trainer(reading)
             if self.is_history_long:
-                kept = min(len(time), _BUDGET_FOR_RANKER)
-                events = events[time >= min(np.partition(time, -kept)[-kept], since)]
-                epochs, since = float(np.clip(_BUDGET_FOR_RANKER / len(events), 1, epochs)), as_of
-                self._trainer = self._trainer or self._new_trainer(self.archive.events(moments[-1])[0], world)
-            else:
-                self._trainer = self._new_trainer(events, world)
+                epochs, since = float(np.clip(_BUDGET_FOR_RANKER / len(reading), 1, epochs)), as_of
             with part(done / len(moments), (done + 1) / len(moments)):
-                self._finish(events, world, as_of, epochs)
+                self._finish(reading, epochs)
 
     def carry_on(self, as_of: int) -> None:
         """Trains the last fit further, now that more is known, which costs a third of starting again."""
         if self._trainer is None:
             return self.fit([as_of])
-        return self._finish(self.archive.events(as_of)[0], self.archive.world(as_of), as_of, COOLING * self.epochs)
+        return self._finish(self._read(as_of), COOLING * self.epochs)
 
-    def _is_enough(self, events: Events) -> bool:
-        return len(events) >= (MIN_EVENTS if self.archive.config.ranker.enabled else 1)
+    def _read(self, as_of: int, since: int = BEFORE_ALL) -> _Reading:
+        """From further back than `since`, where the budget allows."""
+        archive = self.archive
+        first, *rest = archive.spans(as_of, min(since, archive.start_of_last(_BUDGET_FOR_RANKER, as_of)))
+        events, time = archive.events(first)
+        return _Reading(
+            as_of, *archive.described(first, events), time, [partial(archive.lesson, each) for each in rest]
+        )
 
-    def _finish(self, events: Events, world: World, as_of: int, epochs: float) -> None:
+    def _is_enough(self, reading: _Reading) -> bool:
+        return len(reading) >= (MIN_EVENTS if self.archive.config.ranker.enabled else 1)
+
+    def _finish(self, reading: _Reading, epochs: float) -> None:
         assert self._trainer is not None
-        self._trainer.learn_from(events, world)
+        self._trainer.learn_from(reading.events, reading.world, reading.more)
         self._trainer.cool(max(epochs, 1))
         self.folder.mkdir(parents=True, exist_ok=True)
-        save_towers(self._trainer.towers, self.folder / f"{as_of}.safetensors")
+        save_towers(self._trainer.towers, self.folder / f"{reading.as_of}.safetensors")
 
-    def _new_trainer(self, events: Events, world: World) -> Trainer:
-        config, lexicon = self.archive.config, self.archive.lexicon
+    def _dropout(self, reading: _Reading) -> float:
+        """The fewer events an item has, the sooner its vector is overfitted."""
+        events, items = len(reading), len(np.unique(reading.events.item))
+        if self.is_history_long:  # its trainer will meet them all
+            events, items = len(self.archive.history.interactions), len(self.archive.lexicon.items)
+        return float(np.interp(np.log10(events / items), [1, 2.5], [0.5, 0.15]))
+
+    def _new_trainer(self, reading: _Reading) -> Trainer:
+        config, lexicon, world = self.archive.config, self.archive.lexicon, reading.world
         settings = config.embeddings
         shape = Shape(
             users=len(lexicon.users) + 1,
@@ -108,7 +135,7 @@ class Fitter:
             dimensions=settings.dimensions,
             window=0 if config.requests else settings.window,
             layers=settings.layers,
-            dropout=_dropout(events) if settings.dropout is None else settings.dropout,
+            dropout=self._dropout(reading) if settings.dropout is None else settings.dropout,
             normalise=settings.normalise,
         )
         return Trainer(shape, Recipe(settings, config.exclude_seen, choose_device(config.device), config.seed))
@@ -122,8 +149,3 @@ class Fitter:
         is_late = time >= np.quantile(time, share, method="higher")
         rows = np.unique(events.row[is_late])
         return is_late & np.isin(events.row, rows[np.argsort(lottery(rows, config.seed))[:_VALIDATION_ROWS]])
-
-
-def _dropout(events: Events) -> float:
-    """The fewer events an item has, the sooner its vector is overfitted."""
-    return float(np.interp(np.log10(len(events) / len(np.unique(events.item))), [1, 2.5], [0.5, 0.15]))

@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from propcache import cached_property
 
-from recsys.arrays import Index, Ints, commonest, whole
+from recsys.arrays import Index, Ints, commonest
 from recsys.config import Config, Features
 from recsys.embeddings import sentences
 from recsys.embeddings.data import Descriptions
 from recsys.features.keys import Batch, Slots, Vocabulary
 from recsys.schema import Attribute, Context, Schema
+from recsys.shards import Shards
 
 TOKENS_KEPT = (20_000, 200_000)
 """As many of the commonest as there are rows to learn them from, within these bounds."""
@@ -39,6 +40,13 @@ class Describer:
     def describe(self, table: pa.Table) -> Descriptions:
         slots = Slots.of(self.columns, self.vocabulary, table)
         return self._described(table, slots.row, slots.column, self._index.codes(slots.names))
+
+    def stored(self, table: Shards) -> Shards:
+        """Each `request` with its description, which `Descriptions.from_table` reads."""
+        return table.mapped(self._as_table)
+
+    def _as_table(self, table: pa.Table) -> pa.Table:
+        return self.describe(table).as_table().append_column("request", table["request"])
 
     def describe_batch(self, batch: Batch) -> Descriptions:
         """The same, from keys that have been worked out already. Those of other contexts are no tokens."""
@@ -73,7 +81,7 @@ class Lexicon:
         cls,
         config: Config,
         vocabulary: Vocabulary,
-        requests: pa.Table,
+        requests: Shards,
         items: pa.Array,
         profiles: pa.Table,
         earlier_profiles: pa.Table,
@@ -81,8 +89,8 @@ class Lexicon:
         schema, nothing = Schema.of(config), pa.array([], pa.string())
         attributes = Vocabulary.fit(schema.item_attributes, earlier_profiles, _ATTRIBUTE_DETAIL)
         asking, offering = _describers(config, vocabulary, attributes, nothing, nothing)
-        users = whole(requests[schema.user.column]).unique().drop_null().sort() if schema.user else nothing
-        return cls(users, items, asking.fitted(requests), offering.fitted(profiles))
+        users = requests.distinct(schema.user.column) if schema.user else nothing
+        return cls(users, items, asking.fitted(requests.sample()), offering.fitted(profiles))
 
     def save(self, path: Path) -> None:
         names = {

@@ -51,21 +51,34 @@ def write_vintages(archive: Archive, folder: Path, *later: int) -> None:
     """Writes a vintage for each fit in `folder`, and for these later moments."""
     moments = sorted({*fit_times(folder).tolist(), *later})
     for as_of, until in zip(moments, [*moments[1:], None], strict=True):
-        towers, world, events = open_towers(_towers_at(folder, as_of)), archive.world(as_of), archive.events(as_of)[0]
+        towers, world = open_towers(_towers_at(folder, as_of)), archive.world(as_of)
         items = item_vectors(towers, world)  # zero for an item with neither a trained id nor a known attribute
         on_offer = np.flatnonzero((archive.profile_rows(as_of) >= 0) & items.any(axis=1))
-        users = np.unique(events.user[events.user < len(archive.user_names)])
-        states = user_vectors(towers, world, events, items, np.r_[users, -1])
-        names = pa.concat_arrays([archive.user_names.take(users), pa.array([ANYONE])])
         write_vectors(
             folder / "vectors" / "items", archive.history.item_ids.take(on_offer), items[on_offer], as_of, until
         )
-        write_vectors(folder / "vectors" / "users", names, states, as_of, until)
+        names, states = [], []
+        for span in archive.spans(as_of):
+            events = archive.events(span)[0]
+            users = np.unique(events.user[events.user < len(archive.user_names)])
+            found = user_vectors(towers, world, events, items, np.r_[users, -1])
+            names.append(archive.user_names.take(users))
+            states.append(found[:-1])
+        everyone = pa.concat_arrays([*names, pa.array([ANYONE])]), np.concatenate([*states, found[-1:]])
+        write_vectors(folder / "vectors" / "users", *everyone, as_of, until)
         if until is None and len(on_offer) > neighbours.EXACT_UP_TO:
-            recent = np.argsort(events.request, kind="stable")[-20 * _SAMPLE_QUERIES :: 20]
-            asking = user_vectors(towers, world, events, items, events.user[recent])
-            sample = query_vectors(towers, asking, world.requests[events.request[recent]])
+            sample = _recent_queries(archive, towers, items, as_of)
             Neighbours(items[on_offer]).indexed(sample).save_index(folder / "vectors" / f"{as_of}.faiss")
+
+
+def _recent_queries(archive: Archive, towers: Towers, items: Floats, as_of: int) -> Floats:
+    events = archive.events(span := archive.spans(as_of)[0])[0]
+    recent, world = archive.described(
+        span, events[np.argsort(events.request, kind="stable")[-20 * _SAMPLE_QUERIES :: 20]]
+    )
+    return query_vectors(
+        towers, user_vectors(towers, world, events, items, recent.user), world.requests[recent.request]
+    )
 
 
 @dataclass(frozen=True)

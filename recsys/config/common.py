@@ -128,6 +128,11 @@ class Source(Section):
             raise ValueError('give "path" alone, or "url" with one of "table" and "query"')
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker gets its rows from the workdir, and so needs no DataFrame and no password."""
+        withheld = {"frame": None if self.frame is None else (), "url": self._withheld(self.url)}
+        return (state := super().__getstate__()) | {"__dict__": state["__dict__"] | withheld}
+
     @field_serializer("url", "query")
     def _withheld(self, text: str | None) -> str | None:
         """A release needs neither, and either may hold a secret."""

@@ -1,10 +1,13 @@
 """What the towers learn from."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from recsys.arrays import Floats, Ints, Mask, places
+from recsys.arrays import Floats, Ints, Mask, places, whole
 
 MAX_TOKENS = 64
 
@@ -32,6 +35,24 @@ class Descriptions:
         tokens, weights = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
         tokens[owner[order], place], weights[owner[order], place] = token[order], weight[order]
         return cls(tokens, weights, np.zeros((rows, 0), np.float32) if text is None else text)
+
+    def as_table(self) -> pa.Table:
+        def as_lists(grid: np.ndarray) -> pa.Array:
+            return pa.ListArray.from_arrays(np.arange(len(grid) + 1, dtype=np.int32) * grid.shape[1], grid.ravel())
+
+        return pa.table({name: as_lists(grid) for name, grid in vars(self).items()})
+
+    @classmethod
+    def from_table(cls, table: pa.Table) -> "Descriptions":
+        """Its rows may come from descriptions of different widths."""
+
+        def as_grid(column: pa.ChunkedArray) -> np.ndarray:
+            sizes, values = pc.list_value_length(column).to_numpy(), whole(column).flatten().to_numpy()
+            grid = np.zeros((len(sizes), sizes.max(initial=0)), values.dtype)
+            grid[np.arange(grid.shape[1]) < sizes[:, None]] = values
+            return grid
+
+        return cls(*(as_grid(table[each.name]) for each in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -68,3 +89,7 @@ class World:
     item_id: Ints
     items: Descriptions
     requests: Descriptions
+
+
+Lesson = Callable[[], tuple[Events, World]]
+"""Reads one shard of a history that is too long to hold. No two have a user in common."""

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from recsys.arrays import slices
+from recsys.arrays import Ints, slices
 from recsys.config import Embeddings
-from recsys.embeddings.batches import DeviceData, Negatives
-from recsys.embeddings.data import Events, World
+from recsys.embeddings.batches import DeviceData, Negatives, Windows
+from recsys.embeddings.data import Events, Lesson, World
 from recsys.embeddings.loss import batch_loss
 from recsys.embeddings.matrix import InteractionMatrix
 from recsys.embeddings.towers import Shape, Towers
@@ -57,22 +57,37 @@ class Trainer:
         groups = [{"params": matrices, "weight_decay": WEIGHT_DECAY}, {"params": others, "weight_decay": 0.0}]
         self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
 
-    def learn_from(self, events: Events, world: World) -> None:
+    def learn_from(self, events: Events, world: World, more: Sequence[Lesson] = ()) -> None:
+        """Only the first events are held. The others are read anew in each epoch."""
         settings, device = self._recipe.settings, self._recipe.device
-        matrix = InteractionMatrix.of(events, len(world.user_id), len(world.item_id), settings.min_interactions)
-        frequency = np.bincount(events.item, minlength=len(world.item_id))
-        for table, ids in (
-            (self.towers.user_ids, world.user_id[matrix.kept_users]),
-            (self.towers.item_ids, world.item_id[frequency > 0]),
-        ):
-            table.is_known[torch.tensor(ids[ids > 0], device=device)] = True
-        self._events, self._world = events, world
-        self._data = DeviceData(matrix.damped(events), world, self.towers.shape.window, device)
+        self._events, self._world, self._data = events, world, self._on_device(events, world)
+        self._more, frequency = [], np.bincount(events.item, minlength=len(world.item_id))
+        for lesson in more:
+            if len(items := lesson()[0].item):
+                self._more.append(lesson)
+                frequency += np.bincount(items, minlength=len(frequency))
+        self._meet(self.towers.item_ids.is_known, world.item_id[frequency > 0])
         self._negatives = Negatives(settings.negatives, settings.negative_count, frequency, device)
         # Every step updates every row of the tables, so large ones call for fewer steps.
         rows = sum(each.numel() for each in self.towers.parameters()) // settings.dimensions
         most = int(np.clip(rows // 32, 2_048, 16_384)) if device.type == "cpu" else 16_384
         self._events_at_once = settings.batch or int(np.clip(len(events) // 50, 256, most))
+
+    def _on_device(self, events: Events, world: World) -> DeviceData:
+        least = self._recipe.settings.min_interactions
+        matrix = InteractionMatrix.of(events, len(world.user_id), len(world.item_id), least)
+        self._meet(self.towers.user_ids.is_known, world.user_id[matrix.kept_users])
+        return DeviceData(matrix.damped(events), world, self.towers.shape.window, self._recipe.device)
+
+    def _meet(self, is_known: torch.Tensor, ids: Ints) -> None:
+        is_known[torch.tensor(ids[ids > 0], device=self._recipe.device)] = True
+
+    def _epoch(self) -> Iterator[tuple[DeviceData, Windows, float]]:
+        """Each batch, and how far through the epoch it is."""
+        for done, place in enumerate(self._random.permutation(lessons := 1 + len(self._more))):
+            data = self._on_device(*self._more[place - 1]()) if place else self._data
+            for windows, within in data.epoch(self._events_at_once, self._random):
+                yield data, windows, (done + within) / lessons
 
     def hold_steady(self, most: int, validation: Events) -> int:
         """Trains until the validation figure stops rising, and goes back to the best epoch, whose number it returns."""
@@ -97,14 +112,14 @@ class Trainer:
         self.towers.train()
         with self._seeded():
             for epoch in range(math.ceil(epochs)):
-                for windows, within in self._data.epoch(self._events_at_once, self._random):
+                for data, windows, within in self._epoch():
                     if (done := (epoch + within) / epochs) >= 1:
                         break
                     self._steps += 1
                     for group in self._optimiser.param_groups:
                         group["lr"] = recipe.settings.learning_rate * min(self._steps / WARM_UP_STEPS, rate(done))
                     with torch.autocast(recipe.device.type, torch.bfloat16, enabled=is_cuda):
-                        loss = batch_loss(self.towers, self._data, windows, self._negatives, recipe.exclude_seen)
+                        loss = batch_loss(self.towers, data, windows, self._negatives, recipe.exclude_seen)
                     self._optimiser.zero_grad()
                     (loss / self._events_at_once).backward()
                     torch.nn.utils.clip_grad_norm_(self.towers.parameters(), 1.0, foreach=True)

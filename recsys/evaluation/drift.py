@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from recsys.arrays import codes, commonest, floats, members
 from recsys.errors import rounded
+from recsys.shards import Shards
 
 LARGE = 0.15
 """A shift is large where a share moves by this much more than chance explains."""
@@ -15,7 +16,7 @@ LARGE = 0.15
 _MOST_ROWS, _MOST_VALUES = 50_000, 30
 
 
-def latest(rows: pa.Table) -> pa.Table:
+def latest(rows: Shards) -> pa.Table:
     """The last fifth, or the last 500."""
     return rows.slice(max(len(rows) - int(np.clip(len(rows) // 5, 500, _MOST_ROWS)), 0))
 

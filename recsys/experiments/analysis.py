@@ -132,15 +132,16 @@ def compare(
 def _successes(config: RankConfig, project: Project) -> pa.Table:
     """Whether or not the item had been recommended: only that compares the two sides fairly."""
     history, schema = read_history(config, project.folder), Schema.of(config)
-    known_at = history.succeeded_at(schema.targets[0]) if schema.targets else times(history.interactions["time"])
-    is_success = known_at < history.cutoff
-    requests = history.requests.take(history.interactions["request"].filter(is_success))
+    successes = history.successes(schema).read()
+    requests = history.requests.take(successes["request"].to_numpy())
     nobody = pa.nulls(len(requests), pa.string())
     user, request = (
         requests[schema.user.column] if schema.user else nobody,
         requests["id"] if config.requests else nobody,
     )
-    return pa.table({"user": user, "request": request, "time": known_at[is_success], "value": np.ones(len(requests))})
+    return pa.table(
+        {"user": user, "request": request, "time": times(successes["time"]), "value": np.ones(len(requests))}
+    )
 
 
 def _records(config: PriceConfig, project: Project) -> pa.Table:

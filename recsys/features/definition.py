@@ -1,5 +1,7 @@
 """The CASE query: slow, plainly right, and what the running totals must agree with."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 
@@ -23,12 +25,12 @@ def defined_totals(
 
     A context with several values has no one last value, and gets NaN for it.
     """
-    keyed = {context.column: vocabulary.values(context, history.requests) for context in schema.contexts}
+    keyed = history.requests.mapped(partial(_keyed, schema, vocabulary))
     found = query(
         case_query(measures.task, schema, measures.decay),
         pairs=pa.table({"request": pairs.request, "item": pairs.item, "as_of": timestamps(as_of)}),
-        requests=pa.table({"request": history.requests["request"]} | keyed),
-        interactions=history.interactions,
+        requests=keyed.sql,
+        interactions=history.interactions.sql,
     )
     rows = np.searchsorted(pairs.codes, paired(found["request"].to_numpy(), found["item"].to_numpy()))
     totals = measures.empty(len(pairs) * len(schema.contexts)).reshape(
@@ -41,3 +43,8 @@ def defined_totals(
         totals[rows, place] = measures.with_age(columns, as_of[rows])
         totals[:, place, [measures[name] for name in undefined]] = np.nan
     return totals
+
+
+def _keyed(schema: Schema, vocabulary: Vocabulary, requests: pa.Table) -> pa.Table:
+    values = {context.column: vocabulary.values(context, requests) for context in schema.contexts}
+    return pa.table({"request": requests["request"]} | values)

@@ -1,7 +1,6 @@
 """Running totals: how they are built, and how they are read as of a time."""
 
-import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,17 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from recsys.arrays import BEFORE_ALL, Floats, Ints, codes, members, timestamps, whole
+from recsys.arrays import BEFORE_ALL, Floats, Ints, members, timestamps, whole
 from recsys.database import connect, parquet, render, save
 from recsys.features.catalogue import read_item_ids
 from recsys.features.keys import Keys, Vocabulary, key_names
 from recsys.features.measures import Measures
 from recsys.progress import advance
-from recsys.schema import Schema
-from recsys.spreading import spread
+from recsys.schema import OVERALL, Context, Schema
+from recsys.shards import Shards
+from recsys.spreading import Scratch, spread
 from recsys.tables.history import Past
 
 FACTS_A_PART = 5_000_000
+_MOST_PARTS = 8  # for each key that a request has
 ALL_ITEMS = -1
 """The item code under which a key's totals over every item are kept."""
 
@@ -45,65 +46,89 @@ class TotalsReader(Protocol):
     def leaders(self, keys: Keys, most: int | None) -> Leaders: ...
 
 
+def with_recent(for_training: Sequence[int], time: Ints) -> list[int]:
+    """A release's checkpoints. Back-dated requests are mostly recent ones, so these grow closer towards the end."""
+    shares = np.array([0.98] if for_training else [0.5, 0.85, 0.98])
+    return [*for_training, *time[(shares * len(time)).astype(int)].tolist()]
+
+
 def write_totals(
     history: Past,
     schema: Schema,
     vocabulary: Vocabulary,
     measures: Measures,
     folder: Path,
-    checkpoints: Iterable[int] | None = None,
+    checkpoints: Iterable[int],
     keeps_facts: bool = False,
 ) -> None:
     """Writes Parquet files into `folder/totals/<context>`, and each key's code to `folder/keys.parquet`.
 
-    With `checkpoints`, the files are right only at those times and from the cutoff on, and are far smaller.
-    With `keeps_facts`, `Facts` can work out the totals at any other time.
+    They are right at the checkpoints, and from the cutoff on. With `keeps_facts`, `Facts` can work out any other time.
     """
-    (scratch := folder / "scratch").mkdir(parents=True)
-    (keys_folder := (folder / "facts" if keeps_facts else scratch) / "keys").mkdir(parents=True)
-    pq.write_table(_coded(history.item_ids), scratch / "items.parquet")
-    with connect(interactions=history.interactions) as connection:
-        facts = render(f"{measures.task}/facts", schema=schema, decay=measures.decay, cutoff=history.cutoff)
-        if checkpoints is not None:
-            moments = sorted({*checkpoints, history.cutoff})
-            if keeps_facts:
-                pq.write_table(pa.table({"time": moments}), folder / "facts" / "checkpoints.parquet")
-                save(connection, facts, path := folder / "facts" / "facts.parquet")
-                facts = f"FROM {parquet(path)}"
-            facts = render("facts_at_checkpoints", facts=facts, measures=measures, checkpoints=moments)
-        save(connection, facts, scratch / "facts.parquet")
+    scratch, moments = Scratch(), sorted({*checkpoints, history.cutoff})
+    kept = (folder if keeps_facts else scratch.path) / "facts"
+    for each in (kept / "keys", kept / "facts.parquet", scratch.path / "coarse"):
+        each.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table({"time": moments}), kept / "checkpoints.parquet")
+    pq.write_table(_coded(history.item_ids), scratch.path / "items.parquet")
+
+    exact = render(f"{measures.task}/facts", schema=schema, decay=measures.decay, cutoff=history.cutoff)
+    coarse = render("facts_at_checkpoints", measures=measures, checkpoints=moments)
+    write = partial(_write_facts, exact, kept / "facts.parquet", coarse, scratch.path / "coarse")
+    list(spread(partial(write, rows.start, part) for rows, part in history.interactions.parts()))
 
     names: list[pa.Array] = []
     tasks, facts_a_request = [], len(history.interactions) / max(len(history.requests), 1)
     for context in schema.contexts:
-        request, values = members(vocabulary.values(context, history.requests))
-        distinct, first_code = values.unique().sort(), sum(map(len, names))
-        key, key_code = codes(values, distinct), first_code + np.arange(len(distinct), dtype=np.int32)
-        names.append(key_names(context, distinct))
-        request_keys, keys = (
-            keys_folder / f"{context.slug}.parquet",
-            pa.table({"key_code": key_code, "context_value": distinct}),
-        )
-        pq.write_table(pa.table({"request": request.astype(np.int32), "key_code": key_code[key]}), request_keys)
+        columns = dict.fromkeys(["request", *(each.column for each in context.parts or [context] if each != OVERALL)])
+        values = history.requests.select(columns).mapped(partial(_values, vocabulary, context))
+        keys = values.query("SELECT context_value, count(*) AS requests FROM rows GROUP BY 1 ORDER BY 1")
+        keys = keys.append_column("key_code", [sum(map(len, names)) + np.arange(len(keys), dtype=np.int32)])
+        names.append(key_names(context, whole(keys["context_value"])))
         (folder / "totals" / context.slug).mkdir(parents=True)
-        for part, run in enumerate(_parts(np.bincount(key) * facts_a_request)):
-            path = folder / "totals" / context.slug / f"{part}.parquet"
-            tasks.append(partial(_write_part, scratch, request_keys, keys.take(run), measures, path))
+        for part, run in enumerate(_parts(keys["requests"].to_numpy() * facts_a_request, len(history.interactions))):
+            paths = (
+                kept / "keys" / f"{context.slug}.{part}.parquet",
+                folder / "totals" / context.slug / f"{part}.parquet",
+            )
+            tasks.append(partial(_write_part, scratch, values, keys.take(run), measures, *paths))
     for done, _ in enumerate(spread(tasks), 1):
         advance(done / len(tasks))
     pq.write_table(pa.table({"context_key": pa.concat_arrays(names)}), folder / "keys.parquet")
-    shutil.rmtree(scratch)
 
 
-def _parts(facts: Floats) -> list[Ints]:
-    """Runs of keys with about as many facts each. There is always one, since a view needs a file."""
-    part = ((facts.cumsum() - facts) // FACTS_A_PART).astype(int)
+def _write_facts(exact: str, exact_folder: Path, coarse: str, coarse_folder: Path, place: int, part: Shards) -> None:
+    with connect(interactions=part.sql) as connection:
+        save(connection, exact, path := exact_folder / f"{place}.parquet")
+    with connect(exact=f"FROM {parquet(path)}") as connection:
+        save(connection, coarse, coarse_folder / path.name)
+
+
+def _values(vocabulary: Vocabulary, context: Context, requests: pa.Table) -> pa.Table:
+    row, values = members(vocabulary.values(context, requests))
+    return pa.table({"request": requests["request"].take(row), "context_value": values})
+
+
+def _parts(facts: Floats, interactions: int) -> list[Ints]:
+    """Runs of keys with about as many facts each. There is always one, since a view needs a file.
+
+    Each part reads all facts to find its own, so the parts grow with the history rather than multiply.
+    """
+    part = ((facts.cumsum() - facts) // max(FACTS_A_PART, interactions // _MOST_PARTS)).astype(int)
     return np.split(np.arange(len(facts)), np.flatnonzero(np.diff(part)) + 1)
 
 
-def _write_part(scratch: Path, request_keys: Path, keys: pa.Table, measures: Measures, path: Path) -> None:
-    with connect(keys=keys) as connection:
-        connection.execute(render("part_of_totals", scratch=scratch, request_keys=request_keys))
+def _write_part(
+    scratch: Scratch, values: Shards, keys: pa.Table, measures: Measures, request_keys: Path, path: Path
+) -> None:
+    stored = {"facts": scratch.path / "coarse", "items": scratch.path / "items.parquet"}
+    with connect(
+        keys=keys, asked=values.sql, **{name: f"FROM {parquet(each)}" for name, each in stored.items()}
+    ) as connection:
+        connection.execute(
+            "CREATE TEMPORARY TABLE request_keys AS SELECT request, key_code FROM asked JOIN keys USING (context_value)"
+        )
+        save(connection, "FROM request_keys", request_keys)
         save(connection, render("running_totals", measures=measures, by_item=False, has_base=False), path)
 
 

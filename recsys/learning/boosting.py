@@ -65,7 +65,7 @@ class BoostedRanker:
 def _parts(lists: Sequence[GradedLists], start: Linear) -> list[Part]:
     firsts = np.cumsum([0, *map(len, lists)])
     return [
-        Part(each.values, each.grades, base_margin=start.predict(each.values), qid=first + each.owners)
+        Part(each.values, each.grades, base_margin=start.predict(np.asarray(each.values)), qid=first + each.owners)
         for each, first in zip(lists, firsts, strict=False)
     ]
 

@@ -55,7 +55,7 @@ def fit_linear(parts: Sequence[GradedLists]) -> Linear:
     kept = [np.floor(np.arange(len(part)) * share) > np.floor(np.arange(-1, len(part) - 1) * share) for part in parts]
     rows = [lists[part.owners] for part, lists in zip(parts, kept, strict=True)]
     sizes = np.concatenate([part.sizes[lists] for part, lists in zip(parts, kept, strict=True)])
-    values = np.concatenate([part.values[each] for part, each in zip(parts, rows, strict=True)])
+    values = np.concatenate([np.asarray(part.values[each]) for part, each in zip(parts, rows, strict=True)])
     gain = np.exp2(np.concatenate([part.grades[each] for part, each in zip(parts, rows, strict=True)])) - 1
 
     unit = np.array([_unit(column) for column in values[:: len(values) // _SAMPLE + 1].T], np.float32)

@@ -8,10 +8,9 @@ import xgboost as xgb
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
-from recsys.arrays import Floats, slices
+from recsys.arrays import Floats
 from recsys.learning.trees import Part, grow
 
-_PARTS = 16
 _TREES: dict[str, Any] = {
     "tree_method": "hist",
     "max_bin": 128,
@@ -51,9 +50,7 @@ def fit_trees(
 
     XGBoost's own Hessian for this loss vanishes on large errors, and its steps then overshoot.
     """
-    runs = slices(len(target), max(len(target) // _PARTS + 1, 1_000))
-    parts = [Part(values[run], target[run], weight[run]) for run in runs]
-    return grow(_TREES | parameters, parts, trees, obj=partial(_huber, bend))
+    return grow(_TREES | parameters, Part(values, target, weight).cut(), trees, obj=partial(_huber, bend))
 
 
 def _huber(bend: float, predicted: Floats, rows: xgb.DMatrix) -> tuple[Floats, Floats]:

@@ -7,6 +7,7 @@ import xgboost as xgb
 from scipy import optimize, sparse, special
 
 from recsys.arrays import Floats, Ints, Mask
+from recsys.learning.trees import Part, grow
 
 PENALTY = 20.0
 MAX_TREES = 300
@@ -84,6 +85,7 @@ def fit_survival_trees(
         "aft_loss_distribution_scale": np.exp(log_spread),
         "monotone_constraints": (1, *[0] * (values.shape[1] - 1)),
         "tree_method": "hist",
+        "max_bin": 256,
         "max_depth": 4,
         "eta": 0.05,
         "subsample": 0.8,
@@ -93,14 +95,9 @@ def fit_survival_trees(
         "seed": seed,
     }
 
-    def matrix(rows: Mask) -> xgb.DMatrix:
-        bounds = {"label_lower_bound": spells.least[rows], "label_upper_bound": spells.most[rows]}
-        return xgb.DMatrix(values[rows], base_margin=start[rows], **bounds)
+    def parts(rows: Mask) -> list[Part]:
+        least, most = spells.least[rows], spells.most[rows]
+        return Part(values[rows], least, base_margin=start[rows], label_lower_bound=least, label_upper_bound=most).cut()
 
-    watched = [(matrix(is_held), "held")]
-    trial = xgb.train(
-        parameters, matrix(~is_held), MAX_TREES, evals=watched, early_stopping_rounds=20, verbose_eval=False
-    )
-    booster = xgb.train(parameters, matrix(np.ones_like(is_held)), trial.best_iteration + 1)
-    booster.set_param({"device": "cpu"})
-    return booster
+    trial = grow(parameters, parts(~is_held), MAX_TREES, parts(is_held), early_stopping_rounds=20)
+    return grow(parameters, parts(np.ones_like(is_held)), trial.best_iteration + 1)

@@ -11,28 +11,37 @@ import numpy as np
 import xgboost as xgb
 
 from recsys import spreading
-from recsys.arrays import Floats, Ints
+from recsys.arrays import Floats, Ints, slices
 from recsys.errors import InputError
+from recsys.learning.lists import SavedRows
 
 MIN_ROWS_TO_SPREAD = 50_000
 """With fewer, the workers would spend longer waiting for each other than one machine takes."""
 
 _ROWS_TO_BIN_BY = 100_000
+_PARTS = 16
 
 
 @dataclass(frozen=True)
 class Part:
     """Rows that stay together. Shapes (rows,), but for `data`. `qid` numbers the lists, and rises from part to part."""
 
-    data: Floats
+    data: Floats | SavedRows
     label: Floats | Ints
     weight: Floats | None = None
     base_margin: Floats | None = None
     qid: Ints | None = None
+    label_lower_bound: Floats | None = None
+    label_upper_bound: Floats | None = None
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: each for name, each in vars(self).items() if each is not None}
+
+    def cut(self) -> list["Part"]:
+        """For workers to share, where the rows are not in lists."""
+        runs = slices(len(self.label), max(len(self.label) // _PARTS + 1, 1_000))
+        return [Part(**{name: each[run] for name, each in self.arrays.items()}) for run in runs]
 
 
 @cache
@@ -73,7 +82,7 @@ class _Parts(xgb.DataIter):
     def next(self, input_data: Callable[..., None]) -> bool:
         if self._next == len(self._parts):
             return False
-        input_data(data=self._parts[self._next].data)
+        input_data(data=np.asarray(self._parts[self._next].data))
         self._next += 1
         return True
 
@@ -83,7 +92,7 @@ class _Parts(xgb.DataIter):
 
 def _quantised(parts: Sequence[Part], bins: int, like: xgb.DMatrix | None = None) -> xgb.DMatrix:
     if like is None and (step := sum(len(part.label) for part in parts) // _ROWS_TO_BIN_BY) > 1:
-        like = xgb.QuantileDMatrix(np.concatenate([part.data[::step] for part in parts]), max_bin=bins)
+        like = xgb.QuantileDMatrix(np.concatenate([np.asarray(part.data[::step]) for part in parts]), max_bin=bins)
     matrix = xgb.QuantileDMatrix(_Parts(parts), max_bin=bins, ref=like)
     rest: dict[str, Any] = {
         name: np.concatenate([part.arrays[name] for part in parts]) for name in parts[0].arrays if name != "data"

@@ -16,7 +16,7 @@ from recsys.evaluation.report import Built, PriceReport
 from recsys.features.catalogue import write_item_ids
 from recsys.features.keys import Vocabulary
 from recsys.features.measures import Decay, PriceMeasures
-from recsys.features.totals import write_totals
+from recsys.features.totals import with_recent, write_totals
 from recsys.price import cautions
 from recsys.price.judging import MIN_TO_LEARN_FROM, Judged, Trial
 from recsys.price.layers import Layers
@@ -77,7 +77,8 @@ def refresh(project: Project[PriceConfig], as_of: int | None, live: Release, fol
                 f'Most values of "{config.records.value}" are far from the market of {live.name}.\n'
                 "If the unit has changed, train on the new one with: recsys run CONFIG"
             )
-        write_totals(past, release.schema, release.manifest.vocabulary, release.measures, folder)
+        checkpoints = with_recent([], times(past.interactions["time"]))
+        write_totals(past, release.schema, release.manifest.vocabulary, release.measures, folder, checkpoints, True)
         write_item_ids(folder, past.item_ids)
     if (folder / "models" / "towers.safetensors").exists() and len(past.item_ids):
         with stage("Computing vectors"):
@@ -93,7 +94,7 @@ def history_of(release: Release, config: PriceConfig, folder: Path) -> Past:
 def manifest_for(read: Records, config: PriceConfig, folder: Path) -> Manifest:
     decay = Decay.fit(times(read.table["time"]), read.cutoff, config.features) if config.records.time else _NO_DECAY
     return Manifest.of(
-        folder, config, read, Vocabulary.fit(Schema.of(config).given, read.table, config.features), decay
+        folder, config, read, Vocabulary.fit(Schema.of(config).given, read.table.sample(), config.features), decay
     )
 
 
@@ -127,7 +128,7 @@ def _train_tenure(fit: Fit, folder: Path) -> TenureFindings | None:
 def _against_the_market(release: Release, read: Records) -> tuple[Past, Mask, float]:
     config, records = release.manifest.config, read.table
     layers = Layers.open(release.folder / "models", config)
-    residual = levels_of(records, config) - layers.market.predict(records, layers.market.folds(records))[0]
+    residual = levels_of(records, config) - layers.market.blind_levels(records)[1]
     is_sound = soundness(records, residual, layers.absurd_beyond)
     return past_of(records, residual, is_sound, read.cutoff, config), is_sound, layers.absurd_beyond
 
@@ -144,6 +145,6 @@ def _report(folder: Path, read: Records, is_sound: Mask, config: PriceConfig) ->
         details=Details(mixes=[Mix.of(config.records.value, recent["value"], "number"), *mixes]),
         cutoff=show_time(read.cutoff, config),
         records=int(is_sound.sum()),
-        owners=len(read.table["owner"].filter(is_sound).unique().drop_null()),
+        owners=len(read.table.select(["owner"]).filter(is_sound).distinct("owner")),
         notes=read.notes + cautions.about_values(read.table, is_sound, config),
     )

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 
 import numpy as np
-import pyarrow as pa
 
-from recsys.arrays import Mask, floats, members
+from recsys.arrays import Mask, floats, members, times
 from recsys.config import PriceConfig
 from recsys.errors import count, rounded
 from recsys.evaluation.prices import PriceSplit
@@ -13,13 +12,14 @@ from recsys.evaluation.suspicions import agreement, mixed_units
 from recsys.price.layers import Layers
 from recsys.price.tailoring import MIN_RECORDS
 from recsys.schema import Schema
+from recsys.shards import Shards
 
 ENOUGH_OWNERS = 20
 LEAK_ERROR = 0.08  # as a share of the median's
 LEAK_CORRELATION = 0.98
 
 
-def about_values(records: pa.Table, is_sound: Mask, config: PriceConfig) -> list[str]:
+def about_values(records: Shards, is_sound: Mask, config: PriceConfig) -> list[str]:
     values, name, notes = floats(records["value"]), config.records.value, []
     if not is_sound.all():
         rows = count((~is_sound).sum(), "row")
@@ -30,15 +30,17 @@ def about_values(records: pa.Table, is_sound: Mask, config: PriceConfig) -> list
     return notes
 
 
-def about_columns(records: pa.Table, config: PriceConfig) -> list[str]:
-    given = Schema.of(config).given
-    notes = [f'"{each.name}" is empty in every record.' for each in given if not len(members(records[each.column])[0])]
-    if config.records.time and records["time"][0] == records["time"][-1]:
+def about_columns(records: Shards, config: PriceConfig) -> list[str]:
+    def is_empty(column: str) -> bool:
+        return not any(len(members(part[column])[0]) for _, part in records.parts())
+
+    notes = [f'"{each.name}" is empty in every record.' for each in Schema.of(config).given if is_empty(each.column)]
+    if config.records.time and not np.ptp(times(records["time"])):
         notes.append(f'"{config.records.time}" never changes, so no record has a history. Leave records.time out.')
     return notes
 
 
-def about_models(records: pa.Table, layers: Layers, splits: Mapping[str, PriceSplit], config: PriceConfig) -> list[str]:
+def about_models(records: Shards, layers: Layers, splits: Mapping[str, PriceSplit], config: PriceConfig) -> list[str]:
     notes, unseen = [], splits.get("new_owners")
     if not config.records.owner:
         notes.append("The config names no owner, so every tailored value is the market's.")
@@ -78,6 +80,6 @@ def about_models(records: pa.Table, layers: Layers, splits: Mapping[str, PriceSp
     return notes
 
 
-def _copies(records: pa.Table, config: PriceConfig) -> list[str]:
+def _copies(records: Shards, config: PriceConfig) -> list[str]:
     numbers, value = [each for each in Schema.of(config).given if each.kind == "number"], floats(records["value"])
     return [each.name for each in numbers if agreement(floats(records[each.column]), value) > LEAK_CORRELATION]

@@ -21,6 +21,7 @@ from recsys.price.splits import assert_apart, group_of, held_out_owners, sample,
 from recsys.price.training import Fit, fit_layers
 from recsys.progress import part
 from recsys.schema import Schema
+from recsys.shards import Shards
 from recsys.store.workdir import Workdir
 from recsys.tables.records import Records
 
@@ -34,7 +35,7 @@ class Trial:
 
     fit: Fit
     single: Regressor
-    records: pa.Table
+    records: Shards
     group: Ints
     start: int
     held_out: dict[str, Ints]
@@ -53,7 +54,13 @@ class Trial:
         seen = records.filter(is_seen)
         with part(0, 0.8):
             fit = fit_layers(
-                seen, start, config, Vocabulary.fit(schema.given, seen, config.features), measures, workdir, folder
+                seen,
+                start,
+                config,
+                Vocabulary.fit(schema.given, seen.sample(), config.features),
+                measures,
+                workdir,
+                folder,
             )
         held_out = {"later": is_later & ~is_new, "new_owners": is_new}
         return cls(
@@ -85,7 +92,7 @@ class Trial:
         config, rows = self.fit.ledger.config, self.held_out[name]
         records = self.records.take(rows)
         (levels, quotes), actual = self.levels(rows), levels_of(records, config)
-        kept = soundness(records, actual - quotes.blind, self.fit.layers.absurd_beyond)
+        kept = soundness(Shards.of(records), actual - quotes.blind, self.fit.layers.absurd_beyond)
         titles = {
             "later": "Later records" if config.records.time else "Held-out records",
             "new_owners": "Unseen owners" if self.fit.layers.market.fold_of else "Unseen records",

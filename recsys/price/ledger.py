@@ -1,12 +1,13 @@
 """The store as pricing uses it: past records with their residuals go in, and evidence comes out."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.arrays import Floats, Index, Ints, Mask, codes, slices, whole
+from recsys.arrays import Floats, Index, Ints, Mask, copied, slices, whole
 from recsys.config import PriceConfig
 from recsys.features.gather import Cells
 from recsys.features.keys import Batch, Pairs, Vocabulary
@@ -15,6 +16,8 @@ from recsys.features.totals import TotalsReader
 from recsys.price.evidence import Evidence, weigh
 from recsys.price.market import levels_of
 from recsys.schema import Schema
+from recsys.shards import Shards
+from recsys.spreading import spread
 from recsys.store.vectors import PEER_FEATURES, StoredVectors
 from recsys.tables.history import Past
 from recsys.tables.records import groups
@@ -28,24 +31,32 @@ def absurd_beyond(residual: Floats, unit: float, config: PriceConfig) -> float:
     return max(np.log(20) if config.log else 30 * unit, 10 * float(np.median(np.abs(residual))))
 
 
-def soundness(records: pa.Table, residual: Floats, limit: float) -> Mask:
+def soundness(records: Shards, residual: Floats, limit: float) -> Mask:
     """Which values to believe: those within the limit of the market, or of what their owner makes a habit of."""
     is_sound = np.abs(residual) <= limit
     if not is_sound.all():
-        by_owner = pd.Series(residual).groupby(groups(records["owner"]))
+        by_owner = pd.Series(residual).groupby(groups(records, "owner"))
         usual, size = (by_owner.transform(each).to_numpy() for each in ("median", "size"))
         is_sound |= (np.abs(residual - usual) <= limit / 2) & (size >= _HABIT)
     return is_sound
 
 
-def past_of(records: pa.Table, residual: Floats, is_sound: Mask, cutoff: int, config: PriceConfig) -> Past:
+def past_of(records: Shards, residual: Floats, is_sound: Mask, cutoff: int, config: PriceConfig) -> Past:
     """The owner takes the item's place."""
     records = records.filter(is_sound)
-    owners, row = whole(records["owner"]).unique().drop_null().sort(), np.arange(len(records), dtype=np.int32)
-    owner = codes(records["owner"], owners)
-    values = {"value": records["value"], "level": levels_of(records, config), "residual": residual[is_sound]}
-    rows = pa.table({"request": row, "item": pa.array(owner, mask=owner < 0), "time": records["time"], **values})
-    return Past(records.append_column("request", [row]), rows, owners, cutoff)
+    owners, owner = records.coded("owner")
+    rows = records.mapped(partial(_as_past, config), np.arange(len(records), dtype=np.int32), owner, residual[is_sound])
+    return Past(rows, rows.select(["request", "item", "time", "value", "level", "residual"]), owners, cutoff)
+
+
+def _as_past(config: PriceConfig, records: pa.Table, row: Ints, owner: Ints, residual: Floats) -> pa.Table:
+    more = {
+        "request": row,
+        "item": pa.array(owner, mask=owner < 0),
+        "level": levels_of(records, config),
+        "residual": residual,
+    }
+    return pa.table(dict(zip(records.column_names, records.columns, strict=True)) | more)
 
 
 @dataclass(frozen=True)
@@ -61,7 +72,8 @@ class Ledger:
     def evidence(self, records: pa.Table, market: Floats, as_of: Ints, reader: TotalsReader) -> Evidence:
         """`records` is not empty, and `market` is blind to their owners."""
         runs = slices(len(records), _RECORDS_AT_ONCE)
-        return Evidence.joined([self._read(records[run], market[run], as_of[run], reader) for run in runs])
+        tasks = (partial(self._read, copied(records, run), market[run], as_of[run], reader) for run in runs)
+        return Evidence.joined(list(spread(tasks)))
 
     def _read(self, records: pa.Table, market: Floats, as_of: Ints, reader: TotalsReader) -> Evidence:
         owners = whole(records["owner"])

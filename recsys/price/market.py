@@ -19,6 +19,7 @@ from recsys.price.encoding import Encoder, Tokenised
 from recsys.price.splits import NO_FOLD, assert_apart, even_sample, has_one_owner, standing
 from recsys.progress import advance
 from recsys.schema import Schema
+from recsys.shards import Shards
 
 PENALTY = 35.0
 BEND = 0.3  # in typical deviations, like every size here
@@ -34,7 +35,7 @@ def to_value(levels: Floats, config: PriceConfig) -> Floats:
     return np.exp(levels) if config.log else levels
 
 
-def levels_of(records: pa.Table, config: PriceConfig) -> Floats:
+def levels_of(records: pa.Table | Shards, config: PriceConfig) -> Floats:
     return to_level(floats(records["value"]), config)
 
 
@@ -115,12 +116,12 @@ class Market:
     fold_of: dict[str, int]  # by owner, for those that `shared` learnt from
 
     @classmethod
-    def fit(cls, records: pa.Table, group: Ints, fold: Ints, config: PriceConfig) -> "Market":
+    def fit(cls, records: Shards, group: Ints, fold: Ints, config: PriceConfig) -> "Market":
         schema, calendar = Schema.of(config), Calendar.fit(times(records["time"]), config)
         own = np.flatnonzero(fold != NO_FOLD)
         sample, weight = even_sample(group[own], config.layers.max_rows, config.seed)
         rows, folds = own[sample], int(fold.max()) + 1
-        tokenised, level = tokenise(schema, calendar, records.take(rows)), levels_of(records, config)[rows]
+        tokenised, level = tokenise(schema, calendar, drawn := records.take(rows)), levels_of(drawn, config)
 
         def without(left_out: int) -> Regressor:
             kept = fold[rows] != left_out
@@ -130,7 +131,7 @@ class Market:
 
         shared, blind = without(NO_FOLD), [without(each) for each in range(folds) if folds > 1]
         first = own[np.unique(group[own], return_index=True)[1]]
-        owners = zip(records["owner"].take(first).to_pylist(), fold[first].tolist(), strict=True)
+        owners = zip(records.select(["owner"]).take(first)["owner"].to_pylist(), fold[first].tolist(), strict=True)
         is_split = bool(blind) and not has_one_owner(records)
         return cls(schema, calendar, shared, blind, {name: each for name, each in owners if name and is_split})
 
@@ -153,6 +154,18 @@ class Market:
                         tokenised if rows.all() else tokenised[rows]
                     )
         return levels
+
+    def blind_levels(self, records: Shards, fold: Ints | None = None) -> tuple[Floats, Floats]:
+        """Every record's level by its fold, and as it will be served, when a record with no owner has no fold."""
+        levels = records.mapped(self._blind_levels, *([] if fold is None else [fold]))
+        return floats(levels["blind"]), floats(levels["served"])
+
+    def _blind_levels(self, records: pa.Table, fold: Ints | None = None) -> pa.Table:
+        (served,) = self.predict(records, as_served := self.folds(records))
+        blind = served.copy()
+        if fold is not None:
+            (blind[as_served != fold],) = self.predict(records.filter(as_served != fold), fold[as_served != fold])
+        return pa.table({"blind": blind, "served": served})
 
     def save(self, folder: Path) -> None:
         for name, model in [("market", self.shared), *((f"market-{k}", each) for k, each in enumerate(self.blind))]:

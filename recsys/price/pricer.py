@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import tee
 from typing import Any
 
 import numpy as np
@@ -27,14 +28,15 @@ from recsys.store.repository import stored_vectors
 from recsys.store.vectors import PEER_FEATURES
 from recsys.store.workdir import Workdir
 from recsys.tables import columns as source_columns
-from recsys.tables.new import TableLike, as_list, read_numbers
+from recsys.tables.new import TableLike, as_list, open_in_parts, open_whole, read_numbers
 from recsys.tables.raw import Rows, fold
-from recsys.tables.records import as_owners, read_new_records
+from recsys.tables.records import as_owners, open_new_records, typed_new_records
 from recsys.tables.sheet import Sheet
 
 OUTPUTS = ("market", "tailored", "delta", "low", "high")
 MAX_OFFERS = 200
 _RECORDS_AT_ONCE = 20_000
+_OFFER = "offer_"
 
 Offers = Sequence[float | str] | float | str
 
@@ -84,20 +86,22 @@ class Pricer(Loaded[PriceConfig]):
 
     def stream(self, path: TableLike, offers: Offers = ()) -> Iterator[pa.Table]:
         """What `score` gives for a file, as one Arrow table after another."""
-        sheet, records, amounts = self._read(path, offers, is_quiet=False)
-        for run, columns in self._in_runs(records, amounts):
-            rows = sheet.table[run].rename_columns(_distinct(sheet.table.column_names))
-            for name, column in columns.items():
-                rows = rows.append_column(_unused(name, sheet.header), [pa.array(column, from_pandas=True)])
-            yield rows
-
-    def _in_runs(self, records: pa.Table, offers: Mapping[str, Floats]) -> Iterator[tuple[slice, dict[str, Floats]]]:
-        runs = list(slices(len(records), _RECORDS_AT_ONCE)) or [slice(0, 0)]
-        tasks = (
-            partial(self._columns, copied(records, run), {name: each[run] for name, each in offers.items()})
-            for run in runs
+        listed, named = self._listed(offers)
+        sheets, absent = open_new_records(open_in_parts, path, self.config, self.manifest.habits, named)
+        typed = sheets.typed(partial(self._typed, listed, absent, self.present))
+        runs, ahead = tee(
+            (sheet.table[run], copied(records, run))
+            for sheet, (_, part) in zip(sheets, typed.parts(), strict=True)
+            for records in [part.read()]
+            for run in _runs(records)
         )
-        return zip(runs, self._spread(tasks, len(runs)), strict=True)
+        for (given, _), columns in zip(
+            runs, self._spread(partial(self._priced, each) for _, each in ahead), strict=True
+        ):
+            rows = given.rename_columns(_distinct(given.column_names))
+            for name, column in columns.items():
+                rows = rows.append_column(_unused(name, sheets.header), [pa.array(column, from_pandas=True)])
+            yield rows
 
     def identify(self, fields: Mapping[str, Any]) -> tuple[str | None, str | None]:
         owner, thing = super().identify(fields)
@@ -125,9 +129,10 @@ class Pricer(Loaded[PriceConfig]):
         """What `price` gives for one record and some amounts, without the cost of a DataFrame."""
         self._check_offers(len(offers))
         amounts = self._amounts(offers, "offers") if offers else np.empty(0)
-        _, records = read_new_records(
-            Rows("record", record), self.config, self.manifest.habits, self.present, is_quiet=True
+        sheet, absent = open_new_records(
+            open_whole, Rows("record", record), self.config, self.manifest.habits, is_quiet=True
         )
+        records = typed_new_records(sheet, self.config, self.present, absent)
         columns = self._columns(records, {str(place): amounts[[place]] for place in range(len(amounts))})
         values = [float(each[0]) for each in columns.values()]
         asked = [values[0], values[1], *amounts.tolist()]
@@ -158,19 +163,22 @@ class Pricer(Loaded[PriceConfig]):
         return columns
 
     def _beside(self, frame: pd.DataFrame, offers: Offers, is_quiet: bool) -> pd.DataFrame:
-        sheet, records, amounts = self._read(frame, offers, is_quiet)
-        parts = [columns for _, columns in self._in_runs(records, amounts)]
+        listed, named = self._listed(offers)
+        sheet, absent = open_new_records(open_whole, frame, self.config, self.manifest.habits, named, is_quiet)
+        records = self._typed(listed, absent, self.present, sheet)
+        parts = list(self._spread(partial(self._priced, copied(records, run)) for run in _runs(records)))
         columns = {_unused(name, sheet.header): np.concatenate([each[name] for each in parts]) for name in parts[0]}
         return pd.concat([frame, pd.DataFrame(columns, frame.index)], axis=1)
 
-    def _read(self, given: TableLike, offers: Offers, is_quiet: bool) -> tuple[Sheet, pa.Table, dict[str, Floats]]:
-        offers = [each for each in as_list(offers) if each is not None]
-        self._check_offers(len(offers))
-        columns = [each for each in offers if isinstance(each, str)]
-        sheet, records = read_new_records(
-            given, self.config, self._release.manifest.habits, self.present, is_quiet, columns
-        )
-        amounts = {}
+    def _listed(self, offers: Offers) -> tuple[list[Any], list[str]]:
+        """The offers, and those of them that may name a column."""
+        listed = [each for each in as_list(offers) if each is not None]
+        self._check_offers(len(listed))
+        return listed, [each for each in listed if isinstance(each, str)]
+
+    def _typed(self, offers: Sequence[Any], absent: Sequence[str], default_time: int, sheet: Sheet) -> pa.Table:
+        """The records, with a column for each offer."""
+        records, amounts = typed_new_records(sheet, self.config, default_time, absent), {}
         for offer in offers:
             if isinstance(offer, str) and sheet.has(offer):
                 amounts[_unused(offer, ["market", "tailored"])] = self._checked(
@@ -179,7 +187,13 @@ class Pricer(Loaded[PriceConfig]):
             else:
                 (amount,) = self._amounts([offer], "an offer that is not a column")
                 amounts[f"{amount:.12g}"] = np.full(len(records), amount)
-        return sheet, records, amounts
+        for name, column in amounts.items():
+            records = records.append_column(_OFFER + name, [column])
+        return records
+
+    def _priced(self, typed: pa.Table) -> dict[str, Floats]:
+        names = [name for name in typed.column_names if name.startswith(_OFFER)]
+        return self._columns(typed, {name.removeprefix(_OFFER): floats(typed[name]) for name in names})
 
     def _check_offers(self, offers: int) -> None:
         if offers and not self._tenure:
@@ -198,6 +212,10 @@ class Pricer(Loaded[PriceConfig]):
         for row in np.flatnonzero(amounts <= 0)[:1] if self.config.log else ():
             raise InputError(f"{place(row)}: an offer must be above zero, not {amounts[row]:g}.")
         return amounts
+
+
+def _runs(records: pa.Table) -> list[slice]:
+    return list(slices(len(records), _RECORDS_AT_ONCE)) or [slice(0, 0)]
 
 
 def _unused(name: str, taken: Sequence[str]) -> str:

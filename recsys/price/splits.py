@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from recsys.arrays import Floats, Ints, Mask, lottery, times
 from recsys.config import PriceConfig
 from recsys.schema import Schema
+from recsys.shards import Shards
 from recsys.tables.records import groups
 
 EVENNESS = 0.4
@@ -17,23 +17,20 @@ MIN_GROUPS_TO_TEST = 5
 NO_FOLD = -1
 
 
-def group_of(records: pa.Table, schema: Schema) -> Ints:
+def group_of(records: Shards, schema: Schema) -> Ints:
     """What a split keeps together: an owner's records; without an owner, those of one id; else each record alone.
 
     A name that every record has cannot be split by, and counts as none.
     """
-    names = [
-        records["owner"],
-        *([records[schema.user.column]] if schema.user else []),
-        pa.nulls(len(records), pa.string()),
-    ]
-    while not (group := groups(*names)).any() and len(names) > 1:
+    names = ["owner", *([schema.user.column] if schema.user else [])]
+    while not (group := groups(records, *names)).any() and names:
         del names[0]
     return group
 
 
-def has_one_owner(records: pa.Table) -> bool:
-    return not records["owner"].null_count and len(records["owner"].unique()) == 1
+def has_one_owner(records: Shards) -> bool:
+    names, owner = records.coded("owner")
+    return len(names) == 1 and not owner.any()
 
 
 def standing(group: Ints, seed: int) -> Ints:
@@ -93,14 +90,14 @@ def even_sample(group: Ints, most: int, seed: int) -> tuple[Ints, Floats]:
     return rows, (weight / chance)[rows]
 
 
-def start_of_last(records: pa.Table, share: float) -> int | None:
+def start_of_last(records: Shards, share: float) -> int | None:
     """The time at which about this share of the records is still to come. None if that leaves nothing before it."""
     time = times(records["time"])
     later = time[time > time[0]]
     return max(int(time[int(len(time) * (1 - share))]), int(later[0])) if share and len(later) else None
 
 
-def snapshots(records: pa.Table, most: int) -> Ints:
+def snapshots(records: Shards, most: int) -> Ints:
     """Ascending times, each with about as many records until the next. Training reads the store as it stood at them."""
     time = times(records["time"])
     last = [] if time[-1] == time[0] else [time[-1]]

@@ -20,6 +20,7 @@ from recsys.learning.trees import choose_device
 from recsys.price.encoding import Encoded, Encoder, Tokenised
 from recsys.price.splits import first_share, sample, standing
 from recsys.schema import Schema
+from recsys.shards import Shards
 
 MIN_ENDED = 30
 _OWNER_WEIGHT = 2.0
@@ -134,15 +135,15 @@ def _design(encoded: Encoded, hires: Hires) -> sparse.csr_array:
 
 
 def train_tenure(
-    records: pa.Table, premium: Floats, group: Ints, config: PriceConfig
+    everyone: Shards, premium: Floats, group: Ints, config: PriceConfig
 ) -> tuple[Tenure, TenureFindings] | None:
     """None where too few have left to learn from."""
-    least, most = floats(records["at_least"]), floats(records["at_most"])
+    least, most = floats(everyone["at_least"]), floats(everyone["at_most"])
     rows = sample((least > 0) | np.isfinite(most), config)
 
     if np.isfinite(most[rows]).sum() < MIN_ENDED:
         return None
-    records, contexts = records.take(rows), Schema.of(config).given
+    records, contexts = everyone.take(rows), Schema.of(config).given
     hires = Hires(
         Tokenised.of(contexts, records),
         whole(records["owner"]),

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from recsys.arrays import Floats, Index, Ints, Mask, times
 from recsys.config import PriceConfig
 from recsys.features.keys import Vocabulary
 from recsys.features.measures import PriceMeasures
-from recsys.features.totals import write_totals
+from recsys.features.totals import with_recent, write_totals
 from recsys.price.evidence import Evidence
 from recsys.price.layers import Layers
 from recsys.price.ledger import Ledger, absurd_beyond, past_of, soundness
@@ -20,6 +19,7 @@ from recsys.price.splits import Division, even_sample, group_of, snapshots
 from recsys.price.tailoring import Intervals, Lessons, Tailor, held_out_errors
 from recsys.progress import part
 from recsys.schema import Schema
+from recsys.shards import Shards
 from recsys.store.offline import OfflineTotals
 from recsys.store.repository import define_totals, define_vectors
 from recsys.store.workdir import Workdir
@@ -32,7 +32,7 @@ class Fit:
     layers: Layers
     ledger: Ledger
     reader: OfflineTotals
-    records: pa.Table
+    records: Shards
     group: Ints
     blind: Floats
     as_of: Ints
@@ -47,7 +47,7 @@ class Fit:
 
 
 def fit_layers(
-    records: pa.Table,
+    records: Shards,
     cutoff: int,
     config: PriceConfig,
     vocabulary: Vocabulary,
@@ -62,13 +62,14 @@ def fit_layers(
     division = Division.of(group, config)
     with part(0, 0.5):
         market = Market.fit(records, group, division.fold, config)
-    (blind,) = market.predict(records, division.fold)
-    residual, unit = levels_of(records, config) - blind, market.shared.unit
-    limit, stored = absurd_beyond(residual, unit, config), _as_served(market, records, division.fold, blind, config)
+    blind, served = market.blind_levels(records, division.fold)
+    residual, stored = levels_of(records, config) - [blind, served]
+    unit, limit = market.shared.unit, absurd_beyond(residual, market.shared.unit, config)
     is_sound = soundness(records, stored, limit)
 
     past, moments = past_of(records, stored, is_sound, cutoff, config), snapshots(records, config.layers.snapshots)
-    write_totals(past, schema, vocabulary, measures, folder, None if for_any_time else moments.tolist())
+    checkpoints = with_recent(moments.tolist(), times(records["time"])) if for_any_time else moments.tolist()
+    write_totals(past, schema, vocabulary, measures, folder, checkpoints, keeps_facts=for_any_time)
     with part(0.5, 0.5):
         has_vectors = write_peers(past, np.r_[moments, cutoff], config, vocabulary, folder)
     vectors = define_vectors(workdir, folder, schema, "owner") if has_vectors else None
@@ -89,10 +90,3 @@ def fit_layers(
         is_repeat = lessons.evidence.is_repeat
     layers = Layers(market, tailor, Intervals.calibrate(residual[is_sound], errors, is_repeat), limit)
     return Fit(layers, ledger, reader, records, group, blind, as_of, is_sound)
-
-
-def _as_served(market: Market, records: pa.Table, fold: Ints, blind: Floats, config: PriceConfig) -> Floats:
-    """The residuals as `materialize` will find them, to which a record with no owner has no fold."""
-    level, served = blind.copy(), market.folds(records)
-    (level[served != fold],) = market.predict(records.filter(served != fold), served[served != fold])
-    return levels_of(records, config) - level

@@ -4,9 +4,6 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from recsys.arrays import times
 from recsys.collaborative.archive import Archive
 from recsys.collaborative.vintages import fit_times, open_lexicon, write_vintages
 from recsys.config import RankConfig
@@ -17,7 +14,7 @@ from recsys.evaluation.report import Built, RankReport
 from recsys.features.catalogue import Catalogue
 from recsys.features.keys import Vocabulary
 from recsys.features.measures import Decay
-from recsys.features.totals import write_totals
+from recsys.features.totals import with_recent, write_totals
 from recsys.progress import stage
 from recsys.project import Project
 from recsys.rank import training
@@ -28,8 +25,6 @@ from recsys.store.workdir import Workdir
 from recsys.tables.history import History, read_history
 from recsys.tables.new import show_time
 
-_RECENT_SHARES = np.array([0.5, 0.85, 0.98])
-
 
 def train(project: Project[RankConfig], as_of: int | None, workdir: Workdir, folder: Path) -> Built:
     config = project.config
@@ -38,9 +33,8 @@ def train(project: Project[RankConfig], as_of: int | None, workdir: Workdir, fol
     timeline = Timeline(config, history)
     if not timeline.has_success.any():
         raise InputError("\n".join([_no_success(config), *history.notes]))
-    earlier = timeline.earlier_requests()
-    vocabulary = Vocabulary.fit(timeline.schema.given, earlier, config.features)
-    decay = Decay.fit(times(earlier["time"]), history.cutoff, config.features)
+    vocabulary = Vocabulary.fit(timeline.schema.given, timeline.earlier_requests(), config.features)
+    decay = Decay.fit(history.request_times[timeline.is_earlier], history.cutoff, config.features)
     release = _with_totals(
         Release(folder, Manifest.of(folder, config, history, vocabulary, decay)), history, timeline.checkpoints
     )
@@ -67,11 +61,9 @@ def history_of(release: Release, config: RankConfig, folder: Path) -> History:
 
 
 def _with_totals(release: Release, history: History, for_training: list[int]) -> Release:
-    """Back-dated requests are mostly recent ones, so checkpoints grow closer towards the end."""
-    time, manifest = times(history.requests["time"]), release.manifest
-    recent = time[(_RECENT_SHARES * len(time)).astype(int)].tolist()
+    manifest = release.manifest
     with stage("Building running totals"):
-        checkpoints = [*for_training, *recent[-1 if for_training else 0 :]]
+        checkpoints = with_recent(for_training, history.request_times)
         write_totals(history, release.schema, manifest.vocabulary, release.measures, release.folder, checkpoints, True)
     return release
 
@@ -96,7 +88,8 @@ def _finish(release: Release, history: History, models: Models, findings: traini
 
 
 def _mixes(release: Release, history: History) -> list[Mix]:
-    requests, interactions = latest(history.requests), latest(history.interactions)
+    values = history.interactions.select(["request", *(f"{slug}_value" for slug in release.schema.feedback)])
+    requests, interactions = latest(history.requests), latest(values)
     feedback = zip(release.manifest.config.interactions.feedback, release.schema.feedback, strict=True)
     return [
         *(Mix.of(each.name, requests[each.column], each.kind) for each in release.schema.given),

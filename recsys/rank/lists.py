@@ -1,7 +1,7 @@
 """The lists that a ranker learns from: those that retrieval would really have produced, and real applicants."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -10,12 +10,12 @@ import pyarrow as pa
 from recsys.arrays import Floats, Ints, Mask, find, lottery, places
 from recsys.features.keys import Pairs
 from recsys.features.totals import TotalsReader
-from recsys.learning.lists import GradedLists
+from recsys.learning.lists import GradedLists, SavedRows
 from recsys.rank.criteria import Criteria
 from recsys.rank.matcher import Asked, Matcher
 from recsys.rank.nearby import TOWER_COLUMNS
 from recsys.rank.timeline import Outcomes, Timeline, Window
-from recsys.spreading import spread
+from recsys.spreading import Scratch, spread
 
 MIN_LISTS = 30
 """The fewest that a ranker is trained on."""
@@ -34,7 +34,7 @@ class Lists:
     window: Window
     outcomes: Outcomes
     pairs: Pairs
-    values: Floats  # (pairs, columns)
+    values: SavedRows  # (pairs, columns)
     from_context: Mask | None = None  # the rows that retrieval finds without the towers; None for applicants
 
     def context_only(self) -> "Lists":
@@ -44,7 +44,10 @@ class Lists:
             self
             if kept is None
             else replace(
-                self, pairs=self.pairs[kept], values=self.values[kept, : -len(TOWER_COLUMNS)], from_context=kept[kept]
+                self,
+                pairs=self.pairs[kept],
+                values=self.values[kept].without_last(len(TOWER_COLUMNS)),
+                from_context=kept[kept],
             )
         )
 
@@ -54,7 +57,7 @@ class Lists:
     def graded(self, known_before: int) -> GradedLists:
         grades, kept = self._grades(known_before)
         sizes = np.unique(self.pairs.request[kept], return_counts=True)[1]
-        return GradedLists(self.values if kept.all() else self.values[kept], sizes, grades[kept])
+        return GradedLists(self.values[kept], sizes, grades[kept])
 
     def _grades(self, known_before: int) -> tuple[Ints, Mask]:
         """Each row's grade, and whether its list has a known success and something to tell apart."""
@@ -75,15 +78,11 @@ class ListMaker:
     timeline: Timeline
     matcher: Matcher
     reader: TotalsReader
+    scratch: Scratch = field(default_factory=Scratch)  # for the lists' matrices
 
     def ask(self, window: Window, requests: Ints, most: int = 0) -> Asked:
         table = self.timeline.history.requests.take(requests)
         return self.matcher.ask(table, np.full(len(table), window.start), self.reader, most)
-
-    def applications(self, outcomes: Outcomes) -> pa.Table:
-        """The attributes of each of their pairs."""
-        columns = ["item", *(each.column for each in self.matcher.schema.applicant_attributes)]
-        return self.timeline.history.interactions.select(columns).take(outcomes.interaction)
 
     def training_lists(self, windows: Sequence[Window], among: Mask | None = None) -> list[tuple[Lists, Lists]]:
         """Each window's retrieved lists and its applicant lists."""
@@ -92,28 +91,33 @@ class ListMaker:
         def task(window: Window) -> Callable[[], tuple[Lists, Lists]]:
             outcomes = timeline.outcomes(window, -(-config.ranker.max_lists // len(timeline.windows)), among)
             requests = timeline.history.requests.take(outcomes.request)
-            applications = self.applications(outcomes) if config.requests and config.target and among is None else None
-            return partial(_lists, self.matcher, self.reader, window, outcomes, requests, applications)
+            with_applicants = bool(config.requests and config.target) and among is None
+            return partial(_lists, self.matcher, self.reader, self.scratch, window, outcomes, requests, with_applicants)
 
         return list(spread(map(task, windows)))
 
 
-def applicants(asked: Criteria, outcomes: Outcomes, applications: pa.Table) -> tuple[Pairs, pa.Table]:
+def applicants(asked: Criteria, outcomes: Outcomes) -> tuple[Pairs, pa.Table]:
     """Those who took part and meet the criteria, where that leaves a choice, with their attributes."""
     allowed = asked.allow(outcomes.pairs, listed_only=False)
     allowed &= np.bincount(outcomes.pairs.request, allowed)[outcomes.pairs.request] > 1
-    return outcomes.pairs[allowed], applications.filter(allowed)
+    return outcomes.pairs[allowed], outcomes.applications.filter(allowed)
 
 
 def _lists(
     matcher: Matcher,
     reader: TotalsReader,
+    scratch: Scratch,
     window: Window,
     outcomes: Outcomes,
     requests: pa.Table,
-    applications: pa.Table | None,
+    with_applicants: bool,
 ) -> tuple[Lists, Lists]:
-    nothing, seed = Lists(window, outcomes, outcomes.pairs[:0], np.empty((0, 0), np.float32)), matcher.config.seed
+    def lists(pairs: Pairs, values: Floats, from_context: Mask | None = None) -> Lists:
+        graded_by = replace(outcomes, applications=pa.table({}))
+        return Lists(window, graded_by, pairs, SavedRows.of(values, scratch), from_context)
+
+    nothing, seed = lists(outcomes.pairs[:0], np.empty((0, 0), np.float32)), matcher.config.seed
     if not len(outcomes):
         return nothing, nothing
     asked = matcher.ask(requests, np.full(len(requests), window.start), reader)
@@ -122,16 +126,16 @@ def _lists(
     pairs, retrieved = _thinned(asked.candidates("blend"), outcomes, seed), nothing
     if len(pairs):
         values = matcher.matrix(asked, pairs, with_towers=True).values
-        retrieved = Lists(window, outcomes, pairs, values, np.isin(pairs.codes, asked.retrieved.codes))
-    if applications is None:
+        retrieved = lists(pairs, values, np.isin(pairs.codes, asked.retrieved.codes))
+    if not with_applicants:
         return retrieved, nothing
 
-    pairs, applications = applicants(asked, outcomes, applications)
+    pairs, applications = applicants(asked, outcomes)
     if not len(pairs):
         return retrieved, nothing
     is_bare = lottery(outcomes.request, seed)[pairs.request] < BARE_SHARE
     applications = applications.take(pa.array(np.arange(len(pairs)), mask=is_bare))
-    return retrieved, Lists(window, outcomes, pairs, matcher.matrix(asked, pairs, applications=applications).values)
+    return retrieved, lists(pairs, matcher.matrix(asked, pairs, applications=applications).values)
 
 
 def _thinned(candidates: Pairs, outcomes: Outcomes, seed: int) -> Pairs:

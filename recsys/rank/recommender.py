@@ -1,6 +1,6 @@
 """Scores new requests with a release."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.arrays import Floats, Ints, copied, places, slices, times
+from recsys.arrays import NEVER, Floats, Ints, copied, places, slices, times
 from recsys.collaborative.vintages import Vintages, open_lexicon
 from recsys.config import Config, RankConfig
 from recsys.errors import InputError, count
@@ -26,8 +26,9 @@ from recsys.store.releases import Release
 from recsys.store.repository import stored_vectors
 from recsys.store.workdir import Workdir
 from recsys.tables.columns import request_sources
-from recsys.tables.new import NewRequests, Supplied, TableLike, as_list, read_candidates, read_ids, read_requests
+from recsys.tables.new import TableLike, as_list, read_ids
 from recsys.tables.raw import Rows
+from recsys.tables.requests import RequestReader, Supplied
 
 MAX_TOP = 10_000
 _NO_IDS = pa.array([], pa.string())
@@ -41,6 +42,14 @@ class Shortlist:
     scores: Floats
     reasons: list[list[str]] | None
     fallback: str | None
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    rows: pa.Table  # of the output
+    requests: int
+    unserved: int
+    earliest: int  # of the times as of which they were scored
 
 
 class Recommender(Loaded[RankConfig]):
@@ -95,12 +104,12 @@ class Recommender(Loaded[RankConfig]):
         explain: bool = False,
     ) -> Shortlist:
         """What `recommend` gives, without the cost of a DataFrame."""
-        new = self._read(request if isinstance(request, pd.DataFrame) else Rows("request", request), needs_id=False)
-        supplied = None if candidates is None else self._read_candidates(self._as_table(candidates), None)
-        scorer, as_of = self._scorer(top, supplied, read_ids(exclude, "exclude")), self._as_of(new.table)
+        new = self._reader.one(request if isinstance(request, pd.DataFrame) else Rows("request", request))
+        supplied = None if candidates is None else self._reader.candidates_of_one(self._as_table(candidates))
+        scorer, as_of = self._scorer(top, supplied, read_ids(exclude, "exclude")), self._as_of(new)
         with self._still_stored():
             reader = self._online if as_of[0] == self.manifest.cutoff else self._offline
-            scored = scorer.score(new.table, np.zeros(1, int), as_of, reader)
+            scored = scorer.score(new, np.zeros(1, int), as_of, reader)
             _, item, scores = scored.best(top)
             reasons = scorer.reasons(scored, item) if explain else None
             return Shortlist(
@@ -109,9 +118,8 @@ class Recommender(Loaded[RankConfig]):
 
     def stream(self, requests: TableLike, top: int = 10, candidates: TableLike | None = None) -> Iterator[pa.Table]:
         """What `score` gives, as one Arrow table after another, in the order of the requests."""
-        new = self._read(requests)
-        supplied = None if candidates is None else self._read_candidates(candidates, new)
-        return self._chunks(new, supplied, self._scorer(top, supplied, _NO_IDS))
+        _check_top(top)
+        return self._chunks(*self._reader.table(requests, candidates), top)
 
     def warm_up(self) -> None:
         self.shortlist(dict.fromkeys(request_sources(self.config, "requests")))
@@ -128,11 +136,9 @@ class Recommender(Loaded[RankConfig]):
     def _codes(self, ids: pa.Array) -> Ints:
         return self._matcher.catalogue.codes(ids)
 
-    def _read(self, requests: TableLike, needs_id: bool = True) -> NewRequests:
-        return read_requests(requests, self.config, self.manifest.habits, self.present, needs_id)
-
-    def _read_candidates(self, candidates: TableLike, new: NewRequests | None) -> Supplied:
-        return read_candidates(candidates, self.config, self.manifest.habits, new)
+    @property
+    def _reader(self) -> RequestReader:
+        return RequestReader(self.config, self.manifest.habits, self.present)
 
     def _as_table(self, candidates: Any) -> TableLike:
         item = self.config.interactions.item
@@ -145,8 +151,7 @@ class Recommender(Loaded[RankConfig]):
         return np.minimum(times(requests["time"]), self.manifest.cutoff)
 
     def _scorer(self, top: int, supplied: Supplied | None, exclude: pa.Array) -> Scorer:
-        if not isinstance(top, int | np.integer) or not 1 <= top <= MAX_TOP:
-            raise InputError(f"top must be a whole number from 1 to {MAX_TOP:,}, not {top!r}.")
+        _check_top(top)
         return Scorer(self._matcher, self._models, top, exclude, supplied, self._offered())
 
     def _offered(self) -> Catalogue:
@@ -161,28 +166,24 @@ class Recommender(Loaded[RankConfig]):
         ids = scorer.item_ids(item)
         return ids.cast(pa.int64()) if self.manifest.integer_ids and scorer.supplied is None else ids
 
-    def _chunks(self, new: NewRequests, supplied: Supplied | None, scorer: Scorer) -> Iterator[pa.Table]:
-        id_names, vintages, unserved = (
-            [self.config.request_id, self.config.interactions.item],
-            self._matcher.vintages,
-            0,
-        )
-        if vintages and self._models.ranker.model is None and (self._as_of(new.table) < vintages.moments[0]).any():
+    def _chunks(self, total: int, runs: Iterable[tuple[pa.Table, Supplied | None]], top: int) -> Iterator[pa.Table]:
+        def tasks() -> Iterator[Callable[[], _Chunk]]:
+            for requests, supplied in runs:
+                at_once = self._scorer(top, supplied, _NO_IDS).requests_at_once(len(requests))
+                for run in list(slices(len(requests), at_once)) or [slice(0, 0)]:
+                    yield partial(self._chunk, copied(requests, run), supplied and supplied.within(run), top)
+
+        done, unserved, earliest, vintages = 0, 0, NEVER, self._matcher.vintages
+        for chunk in self._spread(tasks()):
+            done, unserved, earliest = done + chunk.requests, unserved + chunk.unserved, min(earliest, chunk.earliest)
+            advance(done / max(total, 1))
+            yield chunk.rows
+        if vintages and self._models.ranker.model is None and earliest < vintages.moments[0]:
             log.warning("Requests from before the first fit of the towers were ranked by recent activity.")
-        runs = list(slices(len(new.table), scorer.requests_at_once(len(new.table)))) or [slice(0, 0)]
-        tasks = (
-            partial(self._chunk, copied(new.table, run), supplied and supplied.of(run), scorer.top) for run in runs
-        )
-        for run, (request, ids, scores) in zip(runs, self._spread(tasks, len(runs)), strict=True):
-            advance(run.stop / max(len(new.table), 1))
-            unserved += run.stop - run.start - len(np.unique(request))
-            columns = [new.given_ids.take(run.start + request), ids, places(request) + 1, scores]
-            yield pa.table(columns, names=[*id_names, *slugs(["rank", "score"], id_names)])
         if unserved:
             log.warning("%s got no item, since none was on offer that met the criteria.", count(unserved, "request"))
 
-    def _chunk(self, requests: pa.Table, supplied: Supplied | None, top: int) -> tuple[Ints, pa.Array, Floats]:
-        """The row, the id and the score of each request's best items, in order."""
+    def _chunk(self, requests: pa.Table, supplied: Supplied | None, top: int) -> _Chunk:
         scorer, as_of = self._scorer(top, supplied, _NO_IDS), self._as_of(requests)
         rows, is_current = np.arange(len(requests)), as_of == self.manifest.cutoff
         with self._still_stored():
@@ -192,7 +193,20 @@ class Recommender(Loaded[RankConfig]):
             ]
         request, item, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
         order = np.argsort(request, kind="stable")
-        return request[order], self._ids(scorer, item[order]), scores[order]
+        request, names = request[order], [self.config.request_id, self.config.interactions.item]
+        columns = [
+            requests["given_id"].take(request),
+            self._ids(scorer, item[order]),
+            places(request) + 1,
+            scores[order],
+        ]
+        best = pa.table(columns, names=[*names, *slugs(["rank", "score"], names)])
+        return _Chunk(best, len(rows), len(rows) - len(np.unique(request)), as_of.min(initial=NEVER))
+
+
+def _check_top(top: int) -> None:
+    if not isinstance(top, int | np.integer) or not 1 <= top <= MAX_TOP:
+        raise InputError(f"top must be a whole number from 1 to {MAX_TOP:,}, not {top!r}.")
 
 
 def _fallback(asked: Asked) -> str | None:

@@ -14,7 +14,7 @@ from recsys.rank.criteria import Criteria
 from recsys.rank.matcher import Asked, Matcher, Scores
 from recsys.rank.models import Models
 from recsys.rank.reasons import explain
-from recsys.tables.new import Supplied
+from recsys.tables.requests import Supplied
 
 _PAIRS_AT_ONCE = 75_000
 

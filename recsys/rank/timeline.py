@@ -6,12 +6,13 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from recsys.arrays import NEVER, Ints, Mask, find, lottery, times
+from recsys.arrays import NEVER, Ints, Mask, find, lottery, times, timestamps
 from recsys.config import RankConfig
 from recsys.features.keys import Pairs
 from recsys.schema import Schema
-from recsys.tables.history import History
+from recsys.tables.history import History, succeeded_at
 
 WARM_UP = 0.1
 """The share of requests that serves only as history."""
@@ -30,13 +31,13 @@ class Outcomes:
     """What became of a window's lists. `pairs` are distinct and in order, with a list in place of a request.
 
     request      (lists,): the request that stands for each list
-    interaction  (pairs,): a row of the interactions that made the pair
+    applications the attributes of an interaction that made each pair
     reached      (grades, pairs): when each grade became known to be reached, lowest first; NEVER if it did not
     """
 
     request: Ints
     pairs: Pairs
-    interaction: Ints
+    applications: pa.Table
     reached: Ints
 
     def __len__(self) -> int:
@@ -61,25 +62,21 @@ class Timeline:
     def schema(self) -> Schema:
         return Schema.of(self.config)
 
-    @cached_property
+    @property
     def request_times(self) -> Ints:
-        return times(self.history.requests["time"])
-
-    @cached_property
-    def _request_of(self) -> Ints:
-        return self.history.interactions["request"].to_numpy()
-
-    @cached_property
-    def _reached(self) -> Ints:
-        """Shape (grades, interactions)."""
-        targets = map(self.history.succeeded_at, reversed(self.schema.targets))
-        return np.array([times(self.history.interactions["time"]), *targets])
+        return self.history.request_times
 
     @cached_property
     def has_success(self) -> Mask:
         """For each request."""
-        succeeded = self._request_of[self._reached[-1] < self.history.cutoff]
-        return np.bincount(succeeded, minlength=len(self.request_times)) > 0
+        succeeded = np.zeros(len(self.request_times), bool)
+        for _, part in self.history.successes(self.schema).parts():
+            succeeded[part["request"].to_numpy()] = True
+        return succeeded
+
+    @cached_property
+    def _alike(self) -> Ints:
+        return self.history.requests["alike"].to_numpy()
 
     @cached_property
     def user(self) -> Ints:
@@ -116,29 +113,41 @@ class Timeline:
         """The times as of which training reads the totals."""
         return [self.test_start, *(window.start for window in self.windows)]
 
+    @property
+    def is_earlier(self) -> Mask:
+        """The requests that bins and vocabularies may be fitted on."""
+        return np.arange(len(self.request_times)) < max(int(self.request_times.searchsorted(self.test_start)), 1)
+
     def earlier_requests(self) -> pa.Table:
-        """What bins and vocabularies may be fitted on."""
-        return self.history.requests.slice(0, max(int(np.searchsorted(self.request_times, self.test_start)), 1))
+        return self.history.requests.sample(self.is_earlier)
 
     def earlier_profiles(self) -> pa.Table:
         valid_from = times(self.history.profiles["valid_from"])
         return self.history.profiles.filter((valid_from == NEVER) | (valid_from < self.test_start))
 
+    def before_the_test(self) -> tuple[Mask, Mask]:
+        """Which users and which items had an interaction by then."""
+        users, items = np.zeros(self.user.max() + 1, bool), np.zeros(len(self.history.item_ids), bool)
+        for _, part in self.history.interactions.select(["request", "item", "time"]).parts():
+            rows = part.read(pc.field("time") < timestamps(np.array([self.test_start]))[0])
+            users[self.user[rows["request"].to_numpy()]] = items[rows["item"].to_numpy()] = True
+        return users, items
+
     def outcomes(self, window: Window, most: int, among: Mask | None = None) -> Outcomes:
         """A sample of the window's lists that have a success. Requests that are alike make one list."""
         first, last = np.searchsorted(self.request_times, [window.start, window.end])
-        rows = np.arange(*np.searchsorted(self._request_of, [first, last]))
-        rows = rows if among is None else rows[among[self._request_of[rows]]]
-        alike = self.history.requests["alike"].to_numpy()[self._request_of[rows]]
-        chosen = np.unique(alike[self.has_success[self._request_of[rows]]])
+        requests = np.arange(first, last) if among is None else first + np.flatnonzero(among[first:last])
+        chosen = np.unique(self._alike[requests[self.has_success[requests]]])
         chosen = np.sort(chosen[np.argsort(lottery(chosen, self.config.seed + first))[:most]])
-        owner = find(chosen, alike)
-        rows, owner = rows[owner >= 0], owner[owner >= 0]
+        rows = self.history.interactions.having("request", pa.array(requests[np.isin(self._alike[requests], chosen)]))
+        request = rows["request"].to_numpy()
+        owner = find(chosen, self._alike[request])
 
-        listed = Pairs(owner, self.history.interactions["item"].to_numpy()[rows])
+        listed = Pairs(owner, rows["item"].to_numpy())
         _, example, pair = np.unique(listed.codes, return_index=True, return_inverse=True)
-        reached = np.full((len(self._reached), len(example)), NEVER)
-        for grade, known in zip(reached, self._reached, strict=True):
-            np.minimum.at(grade, pair, known[rows])
-        request = self._request_of[rows[np.unique(owner, return_index=True)[1]]]
-        return Outcomes(request, listed[example], rows[example], reached)
+        known = [times(rows["time"]), *(succeeded_at(rows, target) for target in reversed(self.schema.targets))]
+        reached = np.full((len(known), len(example)), NEVER)
+        for grade, time in zip(reached, known, strict=True):
+            np.minimum.at(grade, pair, time)
+        applications = rows.select(["item", *(each.column for each in self.schema.applicant_attributes)]).take(example)
+        return Outcomes(request[np.unique(owner, return_index=True)[1]], listed[example], applications, reached)

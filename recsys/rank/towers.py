@@ -49,7 +49,7 @@ class TowerSchedule:
 
     def _fitter(self, matcher: Matcher, history: History, folder: Path) -> Fitter:
         config, profiles = self.timeline.config, history.profiles
-        met = history.item_ids.take(history.interactions["item"].unique().sort())  # every step updates every id's row
+        met = history.item_ids.take(history.interactions.distinct("item"))  # every step updates every id's row
         lexicon = Lexicon.fit(
             config, matcher.vocabulary, history.requests, met, profiles, self.timeline.earlier_profiles()
         )

@@ -66,8 +66,10 @@ def train(timeline: Timeline, workdir: Workdir, release: Release) -> tuple[Model
 
 def fit_encodings(timeline: Timeline) -> Encodings:
     schema, interactions, requests = timeline.schema, timeline.history.interactions, timeline.earlier_requests()
-    applications = interactions.select([each.column for each in schema.applicant_attributes])
-    applications = applications.filter(times(interactions["time"]) < timeline.test_start)
+    is_earlier = np.concatenate([times(part["time"]) < timeline.test_start for _, part in interactions.parts()])
+    applications = interactions.select(["item", *(each.column for each in schema.applicant_attributes)]).sample(
+        is_earlier
+    )
     return Encodings(
         items=AttributeEncoding.fit(schema, schema.item_attributes, timeline.earlier_profiles(), requests),
         applicants=AttributeEncoding.fit(schema, schema.applicant_attributes, applications, requests),
@@ -163,14 +165,11 @@ def _add_later(findings: Findings, tally: Tally, published: str) -> None:
     if later := findings.splits.get("later"):
         findings.evidence = Evidence(breakdowns=tally.breakdowns(published, later.best_baseline))
         timeline, winners = tally.maker.timeline, tally.winners
-        rows = timeline.history.interactions
-        earlier = rows.select(["request", "item"]).filter(times(rows["time"]) < timeline.test_start)
+        is_old_user, is_old_item = timeline.before_the_test()
         if timeline.schema.user:
-            is_new = ~np.isin(
-                timeline.user[tally.requests[winners.request]], timeline.user[earlier["request"].to_numpy()]
-            )
+            is_new = ~is_old_user[timeline.user[tally.requests[winners.request]]]
             findings.add("later_new_users", tally.split("Later requests from new users", published, is_new))
-        is_new = ~np.isin(winners.item, earlier["item"].to_numpy())
+        is_new = ~is_old_item[winners.item]
         findings.add("later_new_items", tally.split("Later requests won by new items", published, is_new))
 
 
@@ -178,8 +177,11 @@ def _judge_new_users(maker: ListMaker, towers: TowerSchedule, folder: Path, like
     """The held-out users are taken out of the totals and the towers too, so that nothing of theirs is seen anywhere."""
     timeline, config, measures = maker.timeline, maker.timeline.config, maker.matcher.measures
     hidden = lottery(timeline.user, config.seed) < config.evaluation.user_share
-    earlier, history = timeline.earlier_requests(), timeline.history.without_requests(hidden)
-    vocabulary = Vocabulary.fit(timeline.schema.given, earlier.filter(~hidden[: len(earlier)]), config.features)
+    earlier, history = (
+        timeline.history.requests.sample(timeline.is_earlier & ~hidden),
+        timeline.history.without_requests(hidden),
+    )
+    vocabulary = Vocabulary.fit(timeline.schema.given, earlier, config.features)
     write_totals(history, timeline.schema, vocabulary, measures, folder, timeline.checkpoints)
     matcher = replace(maker.matcher, vocabulary=vocabulary, vintages=None)
     if like.method != "context only":

@@ -13,7 +13,7 @@ import pyarrow as pa
 from recsys.arrays import Ints
 from recsys.config import AnyConfig, Config
 from recsys.errors import InputError, StoreError
-from recsys.spreading import Result, on_threads, reached
+from recsys.spreading import Result, only_one, reached, spread
 from recsys.store.lookup import Features, lookup
 from recsys.store.releases import Manifest, Release
 from recsys.store.repository import readers
@@ -38,14 +38,12 @@ class Loaded(ABC, Generic[AnyConfig]):
         """A worker opens the release for itself, once."""
         return _reopened, (type(self), self._workdir, self.release, self.manifest.created_at)
 
-    def _spread(self, tasks: Iterable[Callable[[], Result]], number: int) -> Iterator[Result]:
+    def _spread(self, tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
         """On the config's cluster or this machine's cores, unless there is only one."""
-        if number == 1:
-            yield from (task() for task in tasks)
-            return
+        is_alone, tasks = only_one(tasks)
         reads_sqlite = self._workdir.address_of(self._release).url is None
-        with reached(self._cluster, self._workdir.root, reads_sqlite) as workers:
-            yield from workers.spread(tasks) if workers else on_threads(tasks)
+        with reached(None if is_alone else self._cluster, self._workdir.root, reads_sqlite) as workers:
+            yield from workers.spread(tasks) if workers else spread(tasks, is_light=True)
 
     @property
     def release(self) -> str:

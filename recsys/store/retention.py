@@ -19,6 +19,7 @@ def tidy(workdir: Workdir) -> None:
                 path.unlink()
             elif path.resolve() != current:
                 shutil.rmtree(path)
+    shutil.rmtree(workdir.root / "scratch", ignore_errors=True)
     for folder in workdir.root.glob("releases/r[0-9]*"):
         if folder.name not in state.retained:
             try:

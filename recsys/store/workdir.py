@@ -6,6 +6,7 @@ live               a link to the current state. Replacing it is what publishes.
 feature_repo/      the Feast repository, and the online store if it is SQLite
 blocked.json       the items that no release may recommend
 experiments/       each A/B test's exposures
+scratch/           the typed tables, while a release is being built
 """
 
 import json

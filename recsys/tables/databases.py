@@ -1,6 +1,6 @@
 """Tables and queries, through SQLAlchemy. No message holds the URL, since that may hold a password."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,10 @@ import sqlalchemy as sa
 from recsys.config import Source
 from recsys.config.common import expanded
 from recsys.errors import InputError, RecsysError
-from recsys.tables.raw import ROWS_AT_ONCE, RawTable, Wanted, of_columns, stacked
+from recsys.tables.raw import ROWS_AT_ONCE, RawTable, Wanted, of_columns
 
 
-def read_database(source: Source, folder: Path, wanted: Wanted, key: str) -> RawTable:
+def read_database(source: Source, folder: Path, wanted: Wanted, key: str) -> Iterator[RawTable]:
     """In chunks, from a server-side cursor where the database has one. SQLite and PostgreSQL are only read."""
     engine = _engine(source, folder, key)
     try:
@@ -26,10 +26,10 @@ def read_database(source: Source, folder: Path, wanted: Wanted, key: str) -> Raw
         raise RecsysError(f"{key}.url: cannot connect. {_reason(error, engine.url)}") from None
     with connection:
         try:
-            raw = _read(connection, source, wanted)
+            for piece in _read(connection, source, wanted):
+                yield replace(piece, is_typed=engine.name != "sqlite")
         except sa.exc.SQLAlchemyError as error:
             raise InputError(f"{key}: cannot read {source.label}. {_reason(error, engine.url)}") from None
-    return replace(raw, is_typed=engine.name != "sqlite", numbers=None)
 
 
 def _engine(source: Source, folder: Path, key: str) -> sa.Engine:
@@ -53,7 +53,7 @@ def _engine(source: Source, folder: Path, key: str) -> sa.Engine:
         ) from None
 
 
-def _read(connection: sa.Connection, source: Source, wanted: Wanted) -> RawTable:
+def _read(connection: sa.Connection, source: Source, wanted: Wanted) -> Iterator[RawTable]:
     """Values come as the driver gives them: SQLAlchemy's types would fail on a bad one without saying where."""
     sql, header = source.query, None
     if sql is None:
@@ -66,11 +66,12 @@ def _read(connection: sa.Connection, source: Source, wanted: Wanted) -> RawTable
     with connection.exec_driver_sql(sql) as result:
         names = list(result.keys())
 
-        def chunk(rows: Sequence[Any]) -> RawTable:
-            return of_columns(names, len(rows), wanted, lambda place: [row[place] for row in rows])
+        def piece(rows: Sequence[Any]) -> RawTable:
+            raw = of_columns(names, len(rows), wanted, lambda place: [row[place] for row in rows])
+            return replace(raw, header=header or names)
 
-        parts = [chunk(rows) for rows in result.partitions(ROWS_AT_ONCE)] or [chunk([])]
-    return replace(stacked(parts), header=header or names)
+        yield piece([])
+        yield from map(piece, result.partitions(ROWS_AT_ONCE))
 
 
 def _reason(error: sa.exc.SQLAlchemyError, url: sa.URL) -> str:

@@ -1,20 +1,22 @@
 """The user's sources as typed tables, in an order that does not depend on the order of their rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.arrays import NEVER, Ints, Mask, codes, floats, times, timestamps, whole
+from recsys.arrays import NEVER, Ints, Mask, codes, floats, times, whole
 from recsys.config import STEP, Items, RankConfig
 from recsys.database import query, render
-from recsys.errors import InputError, count
+from recsys.errors import count
 from recsys.schema import Schema
+from recsys.shards import Shards
 from recsys.tables import columns
-from recsys.tables.feedback import feedback_sources, merge_interactions, read_feedback
+from recsys.tables.feedback import Need, borrowed, feedback_sources, merging, read_feedback
 from recsys.tables.intake import Account, Intake
 from recsys.tables.sheet import Habits, Sheet
 from recsys.tables.values import TIME
@@ -24,8 +26,8 @@ from recsys.tables.values import TIME
 class Past:
     """What totals are built from. A request's code is its row, and an item's is its place in `item_ids`."""
 
-    requests: pa.Table
-    interactions: pa.Table
+    requests: Shards
+    interactions: Shards
     item_ids: pa.Array
     cutoff: int
 
@@ -47,166 +49,125 @@ class History(Past):
     notes: list[str]
     accounts: list[Account]
 
+    @cached_property
+    def request_times(self) -> Ints:
+        return times(self.requests["time"])
+
     @property
     def start(self) -> int:
-        return int(times(self.requests["time"][:1])[0])
+        return int(self.request_times[0])
 
     def without_requests(self, hidden: Mask) -> "History":
         """The history as if these requests had drawn no interactions."""
-        return replace(self, interactions=self.interactions.filter(~hidden[self.interactions["request"].to_numpy()]))
+        kept = [~hidden[part["request"].to_numpy()] for _, part in self.interactions.parts()]
+        return replace(self, interactions=self.interactions.filter(np.concatenate(kept)))
 
     def users(self, schema: Schema) -> tuple[pa.Array, Ints]:
         """The users' names, and each request's place among them. One with no user has a number of its own beyond."""
-        named = whole(self.requests[schema.user.column]) if schema.user else pa.nulls(len(self.requests), pa.string())
-        names = named.unique().drop_null().sort()
-        user = codes(named, names).copy()
+        if schema.user is None:
+            return pa.array([], pa.string()), np.arange(len(self.requests), dtype=np.int32)
+        names, user = self.requests.coded(schema.user.column)
         user[user < 0] = len(names) + np.arange(np.count_nonzero(user < 0))
         return names, user
 
-    def succeeded_at(self, feedback: str) -> Ints:
-        """When each interaction's feedback was known to be above zero, or NEVER."""
-        rows = self.interactions
-        return np.where(floats(rows[f"{feedback}_value"]) > 0, times(rows[f"{feedback}_known_at"]), NEVER)
+    def successes(self, schema: Schema) -> Shards:
+        """The request and the `time` at which each became known. With no target, every interaction is one."""
+        value, time = (
+            (f"{schema.targets[0]}_{end}" for end in ("value", "known_at")) if schema.targets else ("1", "time")
+        )
+        return self.interactions.through(
+            f"SELECT request, {time} AS time FROM rows WHERE {value} > 0 AND epoch_us({time}) < {self.cutoff}"
+        )
+
+
+def succeeded_at(interactions: pa.Table, feedback: str) -> Ints:
+    """When each interaction's feedback was known to be above zero, or NEVER."""
+    return np.where(floats(interactions[f"{feedback}_value"]) > 0, times(interactions[f"{feedback}_known_at"]), NEVER)
 
 
 def read_history(config: RankConfig, folder: Path, as_of: int | None = None) -> History:
     return _Reader(config, folder, as_of).read()
 
 
-def _counted_from_the_end(users: pa.Array, positions: pa.Array) -> pa.Array:
-    """Puts every user's last event at time 0, the one before at -1, and so on. A time split is then leave-one-out."""
-    events = pa.table({"row": np.arange(len(users)), "user": users, "position": positions})
-    steps = query(render("rank/steps_from_the_end"), events=events)["steps"].to_numpy()
-    return timestamps(-steps * STEP)
-
-
 class _Reader(Intake):
     config: RankConfig
 
-    @cached_property
-    def schema(self) -> Schema:
-        return Schema.of(self.config)
-
     def read(self) -> History:
-        config, spec = self.config, self.config.interactions
-        asked, acted = self._open_requests_and_interactions()
-        self.require(acted, spec.item, "id", "interactions.item")
-        if config.requests:
-            request_of = self._join(asked, acted, config.requests.id, str(spec.request))
-        else:
-            request_of = np.arange(len(acted))
-        if not len(acted):
-            raise InputError("\n".join([f"{acted.label} has no rows to learn from.", *self.notes]))
+        config = self.config
+        requests, rows, has_integer_ids = self._read_jobs() if config.requests else self._read_events()
+        profiles, item_ids = None, rows.distinct("item")
+        if config.items:
+            profiles, has_integer_ids = self._read_profiles(config.items)
+            item_ids = pa.concat_arrays([item_ids, whole(profiles["id"])]).unique().sort()
 
-        request_time = asked.typed(config.asking.time, config.time_kind, f"{asked.section}.time")
-        ids = asked.typed(config.request_id, "id", "requests.id" if config.requests else "interactions.user")
-        requests = pa.table({"time": request_time} | columns.request_columns(asked, config, ids, request_time))
-        acted_at = acted.typed(spec.time, config.time_kind, "interactions.time")
-        item_id = acted.typed(spec.item, "id", "interactions.item")
-        feedback = read_feedback(config, acted, asked, request_of)
-        if config.time_kind == "position":
-            request_time = acted_at = _counted_from_the_end(ids, acted_at)
-            requests = requests.set_column(0, "time", acted_at)
-            feedback |= {name: acted_at for name in feedback if name.endswith("_stamp")}
-        requests, request_code = self._in_order(requests, ids, item_id, feedback)
+        merge = partial(_merged, merging(config, rows, self.limit, self.notes), Shards.of(pa.table({"id": item_ids})))
+        piles = rows.in_ranges("request")[1]
+        interactions = Shards.made_by(partial(merge, pile) for pile in piles)
+        if repeats := len(rows) - len(interactions):
+            self.notes.append(f"Merged {count(repeats, 'interaction')} that repeated a request and an item.")
 
-        listed, profiles = self._read_profiles(config.items) if config.items else (acted, None)
-        item_ids = pa.concat_arrays([item_id, *(profiles["id"].chunks if profiles else [])]).unique().sort()
-        rows = {
-            "request": request_code[request_of],
-            "item": codes(item_id, item_ids),
-            "time": pc.max_element_wise(acted_at, request_time.take(request_of)),
-        }
-        attributes = columns.attribute_columns(acted, self.schema.applicant_attributes, spec.attributes)
-        interactions = merge_interactions(config, pa.table(rows | attributes | feedback), self.limit, self.notes)
         profiles = self._coded_profiles(profiles, item_ids, interactions)
-
-        raw_id = listed.raw(config.items.id if config.items else spec.item, "")
-        integer_ids = pa.types.is_integer(raw_id.type) and raw_id.type != pa.uint64()
-        cutoff = self._cutoff(requests, interactions, profiles)
-        habits = {sheet.section: sheet.habits for sheet in (asked, acted)}
+        cutoff = self._cutoff(requests, interactions, profiles) if self.as_of is None else self.as_of
+        habits = {section: each for section, each in self.habits.items() if section != "items"}
         return History(
-            requests,
-            interactions,
-            item_ids,
-            cutoff,
-            profiles,
-            integer_ids,
-            habits,
-            self.notes,
-            [*self.accounts.values()],
+            requests, interactions, item_ids, cutoff, profiles, has_integer_ids, habits, self.notes, self.accounts
         )
 
-    def _open_requests_and_interactions(self) -> tuple[Sheet, Sheet]:
-        config, spec = self.config, self.config.interactions
-        shared = feedback_sources(config)
-        own = [spec.item, *columns.needed(spec.attributes, "interactions.attributes"), *shared]
-        if config.requests is None:
-            wanted = own + columns.request_sources(config, "interactions")
-            events = self.open("interactions", spec, spec.time, wanted, spec.context)
-            return events, events
-        wanted = shared + columns.request_sources(config, "requests")
-        asked = self.open("requests", config.requests, config.requests.time, wanted, config.requests.context)
-        return asked, self.open("interactions", spec, spec.time, [*own, str(spec.request)], spec.attributes)
+    def _own_sources(self) -> list[str]:
+        spec = self.config.interactions
+        return [spec.item, *columns.needed(spec.attributes, "interactions.attributes"), *feedback_sources(self.config)]
 
-    def _join(self, asked: Sheet, acted: Sheet, id_name: str, request_name: str) -> np.ndarray:
-        """Each interaction's row among the requests."""
-        ids = self.require(asked, id_name, "id", "requests.id")
-        asked.refuse_repeats(id_name, ids, "Each request needs one row and an id of its own.")
-        request_of = codes(acted.typed(request_name, "id", "interactions.request"), ids)
-        acted.keep(request_of >= 0)
-        self.note(acted, (request_of < 0).sum(), f'whose "{request_name}" is not among the requests')
-        return request_of[request_of >= 0]
+    def _read_jobs(self) -> tuple[Shards, Shards, bool]:
+        """The requests in order, the interactions as they came, and whether the items' ids are numbers."""
+        config, asking, spec = self.config, self.config.asking, self.config.interactions
+        wanted = feedback_sources(config) + columns.request_sources(config, "requests")
+        asked = self.open("requests", asking, asking.time, wanted, asking.context)
+        acted = self.open("interactions", spec, spec.time, [*self._own_sources(), str(spec.request)], spec.attributes)
+        lent = borrowed(config, acted.sheets, asked.sheets)
 
-    def _in_order(
-        self, requests: pa.Table, ids: pa.Array, item_id: pa.Array, feedback: dict[str, pa.Array]
-    ) -> tuple[pa.Table, np.ndarray]:
-        """The requests sorted and numbered, and the number that each of the sheet's rows got."""
-        row = np.arange(len(requests), dtype=np.int32)
-        if self.config.requests:
-            by_time = [("time", "ascending"), ("id", "ascending")]
-            order, alike = pc.sort_indices(pa.table({"time": requests["time"], "id": ids}), by_time).to_numpy(), row
-        else:
-            described = requests.drop_columns("time")
-            events = pa.table(
-                {"row": row, "item": item_id} | feedback | {name: requests[name] for name in requests.column_names}
-            )
-            sql = render(
-                "rank/order_events", user=self.schema.user, described=described.column_names, rest=list(feedback)
-            )
-            ordered = query(sql, events=events)
-            order, alike = ordered["row"].to_numpy(), ordered["alike"].to_numpy()
-        code = np.empty_like(row)
-        code[order] = row
-        requests = requests.append_column("id", ids) if self.config.requests else requests
-        return requests.take(order).append_column("request", [row]).append_column("alike", [alike]), code
+        requests = self.typed(asked, partial(_typed_requests, config, lent))
+        asked.sheets.refuse_repeats(config.request_id, requests, "Each request needs one row and an id of its own.")
+        requests = requests.through(render("rank/order_requests"))
+        lender = requests.select(["id", "request", "time", *lent])
+        rows = self.typed(acted, partial(_typed_interactions, config, lender, lent), "rows to learn from")
+        own = [name for name in requests.column_names if name not in lent]
+        return requests.select(own), rows, acted.sheets.holds_integers(spec.item)
 
-    def _read_profiles(self, spec: Items) -> tuple[Sheet, pa.Table]:
+    def _read_events(self) -> tuple[Shards, Shards, bool]:
+        """The same for an event log, in which each row is both."""
+        config, spec, schema = self.config, self.config.interactions, Schema.of(self.config)
+        wanted = self._own_sources() + columns.request_sources(config, "interactions")
+        opened = self.open("interactions", spec, spec.time, wanted, spec.context)
+        events = self.typed(opened, partial(_typed_events, config), "rows to learn from")
+        outcome = ["item", *(f"{slug}_{end}" for slug in schema.feedback for end in ("value", "stamp"))]
+        described = [name for name in events.column_names if name not in ("time", *outcome)]
+        order = {"described": described, "rest": outcome, "stamps": outcome[2::2], "user": schema.user, "step": STEP}
+        events = events.through(render("rank/order_events", by_position=config.time_kind == "position", **order))
+        requests, rows = (
+            events.select(["time", *described, "request", "alike"]),
+            events.select(["request", "time", *outcome]),
+        )
+        return requests, rows, opened.sheets.holds_integers(spec.item)
+
+    def _read_profiles(self, spec: Items) -> tuple[pa.Table, bool]:
+        """Whole, since whatever serves the release holds them too."""
         rule = columns.rule_inputs(self.config, "item")
         wanted = [spec.id, *columns.needed(spec.attributes, "items.attributes"), *rule.values()]
-        sheet = self.open("items", spec, spec.time, wanted, spec.attributes)
-        ids = self.require(sheet, spec.id, "id", "items.id")
-        if not len(sheet):
-            raise InputError("\n".join([f"{sheet.label} has no items to recommend.", *self.notes]))
+        opened = self.open("items", spec, spec.time, wanted, spec.attributes)
+        profiles = self.typed(opened, partial(_typed_profiles, self.config, spec), "items to recommend")
         if spec.time:
-            valid_from = sheet.typed(spec.time, self.config.time_kind, "items.time")
-            versions = pc.binary_join_element_wise(ids, valid_from.cast(pa.string()), " at ")
-            sheet.refuse_repeats(spec.id, versions, "Each version of a profile needs a time of its own.")
+            version = "id || ' at ' || valid_from"
+            opened.sheets.refuse_repeats(
+                spec.id, profiles, "Each version of a profile needs a time of its own.", version
+            )
         else:
-            valid_from = pa.nulls(len(sheet), TIME)
-            sheet.refuse_repeats(spec.id, ids, "Keep one row an item, or set items.time if the rows are versions.")
-        attributes = columns.attribute_columns(sheet, self.schema.item_attributes, spec.attributes)
-        known = {
-            each.name: attributes[each.column] for each in self.schema.item_attributes if spec.attributes[each.name].sql
-        }
-        return sheet, pa.table(
-            {"id": ids, "valid_from": valid_from} | attributes | columns.rule_columns(sheet, rule, known)
-        )
+            fix = "Keep one row an item, or set items.time if the rows are versions."
+            opened.sheets.refuse_repeats(spec.id, profiles, fix)
+        return profiles.read().drop_columns("row"), opened.sheets.holds_integers(spec.id)
 
-    def _coded_profiles(self, profiles: pa.Table | None, item_ids: pa.Array, interactions: pa.Table) -> pa.Table:
+    def _coded_profiles(self, profiles: pa.Table | None, item_ids: pa.Array, interactions: Shards) -> pa.Table:
         if profiles is None:  # an item is on offer from its first interaction
-            first = interactions.group_by("item").aggregate([("time", "min")]).sort_by("item")
-            return pa.table({"item": first["item"], "valid_from": first["time_min"]})
+            return interactions.query("SELECT item, min(time) AS valid_from FROM rows GROUP BY item ORDER BY item")
         item = codes(profiles["id"], item_ids)
         if unlisted := len(item_ids) - len(np.unique(item)):
             self.notes.append(
@@ -215,14 +176,58 @@ class _Reader(Intake):
         coded = profiles.drop_columns("id").add_column(0, "item", [item])
         return coded.take(np.lexsort((times(coded["valid_from"]), item)))
 
-    def _cutoff(self, *tables: pa.Table) -> int:
+    def _cutoff(self, requests: Shards, interactions: Shards, profiles: pa.Table) -> int:
         """Just after the last thing that is known, so that the same data gives the same release on any day."""
-        if self.as_of is not None:
-            return self.as_of
-        clocks = [
-            times(table[name])
-            for table in tables
-            for name in table.column_names
-            if name in ("time", "valid_from") or (name.endswith("_known_at") and table[name].type == TIME)
-        ]
-        return max(int(clock.max(where=clock < self.limit, initial=-NEVER)) for clock in clocks) + 1
+        last = partial(_last_before, self.limit)
+        clocks = interactions.select(["time", *(f"{slug}_known_at" for slug in Schema.of(self.config).feedback)])
+        return max(*requests.select(["time"]).map(last), *clocks.map(last), last(profiles.select(["valid_from"]))) + 1
+
+
+def _last_before(limit: int, clocks: pa.Table) -> int:
+    return max(int(clock.max(where=clock < limit, initial=-NEVER)) for clock in map(times, clocks.columns))
+
+
+def _typed_requests(config: RankConfig, lent: Mapping[str, Need], sheet: Sheet) -> pa.Table:
+    ids = sheet.require(config.request_id, "id", "requests.id")
+    time = sheet.typed(config.asking.time, config.time_kind, "requests.time")
+    described = columns.request_columns(sheet, config, ids, time)
+    return pa.table(
+        {"time": time, **described, "id": ids, "row": sheet.rows}
+        | {name: need.read(sheet) for name, need in lent.items()}
+    )
+
+
+def _typed_interactions(config: RankConfig, requests: Shards, lent: Mapping[str, Need], sheet: Sheet) -> pa.Table:
+    spec = config.interactions
+    item = sheet.require(spec.item, "id", "interactions.item")
+    is_known, asked = requests.matched("id", sheet.typed(str(spec.request), "id", "interactions.request"))
+    sheet.keep(is_known, f'whose "{spec.request}" is not among the requests')
+    time = pc.max_element_wise(sheet.typed(spec.time, config.time_kind, "interactions.time"), asked["time"])
+    return pa.table(
+        {"request": asked["request"], "item": item.filter(is_known), "time": time}
+        | read_feedback(config, sheet, {need: whole(asked[name]) for name, need in lent.items()})
+        | columns.attribute_columns(sheet, Schema.of(config).applicant_attributes, spec.attributes)
+    )
+
+
+def _typed_events(config: RankConfig, sheet: Sheet) -> pa.Table:
+    spec = config.interactions
+    item = sheet.require(spec.item, "id", "interactions.item")
+    time = sheet.typed(spec.time, config.time_kind, "interactions.time")
+    described = columns.request_columns(sheet, config, sheet.typed(config.request_id, "id", "interactions.user"), time)
+    return pa.table({"time": time, **described, "item": item} | read_feedback(config, sheet, {}))
+
+
+def _typed_profiles(config: RankConfig, spec: Items, sheet: Sheet) -> pa.Table:
+    ids, declared = sheet.require(spec.id, "id", "items.id"), Schema.of(config).item_attributes
+    valid_from = sheet.typed(spec.time, config.time_kind, "items.time") if spec.time else pa.nulls(len(sheet), TIME)
+    attributes = columns.attribute_columns(sheet, declared, spec.attributes)
+    known = {each.name: attributes[each.column] for each in declared if spec.attributes[each.name].sql}
+    rule = columns.rule_columns(sheet, columns.rule_inputs(config, "item"), known)
+    return pa.table({"id": ids, "valid_from": valid_from, "row": sheet.rows} | attributes | rule)
+
+
+def _merged(sql: str, items: Shards, pile: Shards) -> pa.Table:
+    """`pile` has every row of some requests."""
+    rows = pile.read()
+    return query(sql, rows=rows.drop_columns("item").append_column("item", [codes(rows["item"], whole(items["id"]))]))

@@ -1,4 +1,4 @@
-"""Reads what is to be scored: new requests, and the candidates that a caller supplies for them."""
+"""Opens what is to be scored, and reads a caller's own values, for either task."""
 
 import os
 import re
@@ -7,21 +7,21 @@ from dataclasses import dataclass
 from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.arrays import NEVER, Floats, Ints, codes, floats, paired, times, timestamps
-from recsys.config import STEP, Column, Config, RankConfig, Source
-from recsys.errors import InputError, count
-from recsys.progress import log
-from recsys.schema import Context, Schema
+from recsys.arrays import NEVER, Floats, Ints, floats, times
+from recsys.config import STEP, Column, Config, Source
+from recsys.errors import InputError
+from recsys.schema import Context
 from recsys.tables import columns
-from recsys.tables.raw import Rows, fold, from_values
+from recsys.tables.raw import Rows, Wanted, fold, from_values
 from recsys.tables.sheet import Habits, Sheet
-from recsys.tables.sources import Options
+from recsys.tables.sheets import Sheets
+from recsys.tables.sources import Options, read, read_pieces
 from recsys.tables.values import BadValues, Spelling, ValueKind, parse
 
 
@@ -34,33 +34,7 @@ class NewFile:
 
 TableLike: TypeAlias = str | os.PathLike[str] | NewFile | pd.DataFrame | Rows
 TimeLike = str | float | date
-
-
-@dataclass(frozen=True)
-class NewRequests:
-    table: pa.Table  # time, context_*, rule_*
-    ids: pa.Array
-    given_ids: pa.Array  # as they went in
-
-
-@dataclass(frozen=True)
-class Supplied:
-    """Candidates, in the order of their requests."""
-
-    request: Ints
-    ids: pa.Array
-    given_ids: pa.Array
-    attributes: pa.Table
-
-    def of(self, requests: slice) -> "Supplied":
-        """For these requests alone, which are numbered from 0."""
-        rows = np.arange(*self.request.searchsorted([requests.start, requests.stop]))
-        return Supplied(
-            self.request[rows] - requests.start,
-            self.ids.take(rows),
-            self.given_ids.take(rows),
-            self.attributes.take(rows),
-        )
+AnySheet = TypeVar("AnySheet", Sheet, Sheets)
 
 
 def _parse_values(values: Sequence[Any], kind: ValueKind, spelling: Spelling, label: str, fix: str = "") -> pa.Array:
@@ -102,7 +76,7 @@ def read_time(value: TimeLike, config: Config, label: str) -> int:
     return int(times(moment)[0])
 
 
-def open_new(
+def open_whole(
     given: TableLike,
     like: Source,
     section: str,
@@ -110,6 +84,25 @@ def open_new(
     habits: Mapping[str, Habits],
     keeps_all: bool = False,
 ) -> Sheet:
+    source = _source(given, like)
+    return Sheet(read(source, Path(), Wanted.of(wanted, keeps_all), Options()), source, section, habits[section])
+
+
+def open_in_parts(
+    given: TableLike,
+    like: Source,
+    section: str,
+    wanted: list[str],
+    habits: Mapping[str, Habits],
+    keeps_all: bool = False,
+) -> Sheets:
+    source = _source(given, like)
+    return Sheets(
+        read_pieces(source, Path(), Wanted.of(wanted, keeps_all), Options()), source, section, habits[section]
+    )
+
+
+def _source(given: TableLike, like: Source) -> Source:
     """Values are spelled as in the source that the model was trained on."""
     if isinstance(given, str | os.PathLike):
         given = NewFile(Path(given))
@@ -120,29 +113,7 @@ def open_new(
         where = {"frame": given}
     else:
         raise InputError(f"A table is a DataFrame or a file's path, not a {type(given).__name__}.")
-    source = like.model_copy(update=where | {"url": None})
-    return Sheet(source, Path(), section, wanted, habits[section], Options(), keeps_all)
-
-
-def read_requests(
-    given: TableLike, config: RankConfig, habits: Mapping[str, Habits], default_time: int, needs_id: bool
-) -> NewRequests:
-    asking, section = config.asking, "requests" if config.requests else "interactions"
-    wanted = columns.request_sources(config, section)
-    sheet = open_new(given, asking.source, section, wanted, habits)
-    key = "requests.id" if config.requests else "interactions.user"
-    given_ids = sheet.raw(config.request_id, key) if needs_id or sheet.has(config.request_id) else pa.nulls(len(sheet))
-    ids = sheet.parse(given_ids, config.request_id, "id")
-    if config.requests and needs_id:
-        sheet.refuse_empty(config.request_id, ids)
-        sheet.refuse_repeats(config.request_id, ids, "Each request needs one row and an id of its own.")
-
-    time = stated_times(sheet, config, default_time)
-    absent = absent_columns(sheet, wanted, asking.context, [asking.user])
-    if absent and needs_id:
-        log.warning("%s has no column for %s; scoring as if empty.", sheet.label, ", ".join(absent))
-    described = columns.request_columns(sheet, config, ids, timestamps(time), absent)
-    return NewRequests(pa.table({"time": timestamps(time)} | described), ids, given_ids)
+    return like.model_copy(update=where | {"url": None})
 
 
 def stated_times(sheet: Sheet, config: Config, default: int) -> Ints:
@@ -154,7 +125,7 @@ def stated_times(sheet: Sheet, config: Config, default: int) -> Ints:
 
 
 def absent_columns(
-    sheet: Sheet, wanted: list[str], declared: Mapping[str, Column], ids: Iterable[str | None] = ()
+    sheet: Sheet | Sheets, wanted: list[str], declared: Mapping[str, Column], ids: Iterable[str | None] = ()
 ) -> list[str]:
     """The columns that the table goes without. One that it seems to misspell is not among them, and so is an error."""
     unused = {fold(name) for name in sheet.header} - {fold(name) for name in wanted}
@@ -166,34 +137,6 @@ def absent_columns(
 
     sources = {name: columns.needed({name: column}, sheet.section) for name, column in declared.items()}
     return [name for name, needed in (sources | {name: [name] for name in ids if name}).items() if is_absent(needed)]
-
-
-def read_candidates(
-    given: TableLike, config: RankConfig, habits: Mapping[str, Habits], requests: NewRequests | None
-) -> Supplied:
-    """Without `requests`, they are all for one request, and need not name it."""
-    spec = config.interactions
-    request_names = [config.request_id, spec.request or config.request_id]
-    wanted = [*request_names, spec.item, *columns.needed(spec.attributes, "interactions.attributes")]
-    sheet = open_new(given, spec.source, "interactions", wanted, habits)
-    sheet.label = sheet.label.replace("the interactions DataFrame", "the candidates DataFrame")
-    ids = sheet.typed(spec.item, "id", "a list of candidates")
-    sheet.refuse_empty(spec.item, ids)
-    request: Ints = np.zeros(len(sheet), int)
-    if requests:
-        if len(requests.ids.unique()) < len(requests.ids):
-            raise InputError(f'With candidates, each "{config.request_id}" may be scored only once.')
-        name = next(filter(sheet.has, request_names), config.request_id)
-        request = codes(sheet.typed(name, "id", "a list of candidates"), requests.ids)
-    if strays := int((request < 0).sum()):
-        log.warning("%s: left out %s for requests that are not being scored.", sheet.label, count(strays, "row"))
-
-    absent = absent_columns(sheet, wanted, spec.attributes)
-    carried = [each for each in Schema.of(config).applicant_attributes if each.name not in absent]
-    attributes = pa.table({"row": np.arange(len(sheet))} | columns.attribute_columns(sheet, carried, spec.attributes))
-    _, rows = np.unique(paired(request, codes(ids, ids.unique().sort())), return_index=True)  # a repeat's first row
-    rows = rows[request[rows] >= 0]
-    return Supplied(request[rows], ids.take(rows), sheet.raw(spec.item, "").take(rows), attributes.take(rows))
 
 
 def show_time(moment: int, config: Config) -> str:

@@ -2,8 +2,8 @@
 
 import json
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import lru_cache
 from itertools import chain
@@ -16,7 +16,7 @@ import pyarrow as pa
 from recsys.arrays import Ints
 
 HEADER_WITHIN_ROWS = 50
-ROWS_AT_ONCE = 50_000
+ROWS_AT_ONCE = 20_000
 
 
 @lru_cache(4_096)
@@ -54,12 +54,32 @@ class RawTable:
     table: pa.Table  # the wanted ones
     is_typed: bool = True  # or else its text may well stand for numbers and dates
     semicolons: bool = False
-    numbers: Ints | None = None  # of the rows, from 1, where empty ones were skipped
+    numbers: Ints | None = None  # of the rows in their files, from 1, unless they simply count up
     files: Sequence[tuple[str, int]] = ()  # of a glob, each with its count of rows
 
     @property
     def row_numbers(self) -> Ints:
         return np.arange(len(self.table)) + 1 if self.numbers is None else self.numbers
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def nbytes(self) -> int:
+        return self.table.nbytes
+
+    def __getitem__(self, rows: slice) -> "RawTable":
+        """It has rows of one file at most."""
+        files = [(label, rows.stop - rows.start) for label, _ in self.files]
+        return replace(self, table=self.table[rows], numbers=self.row_numbers[rows], files=files)
+
+
+def numbered(pieces: Iterable[RawTable]) -> Iterator[RawTable]:
+    """Of one file or table, with the rows counted on from piece to piece."""
+    done = 0
+    for piece in pieces:
+        yield replace(piece, numbers=done + piece.row_numbers)
+        done += len(piece)
 
 
 @dataclass(frozen=True)
@@ -101,6 +121,10 @@ def from_values(values: Any) -> pa.Array:
             return column
     except (pa.ArrowException, OverflowError, TypeError):
         pass
+    return _as_texts(values)
+
+
+def _as_texts(values: Any) -> pa.Array:
     return pa.array(pd.Series(values, dtype=object).map(_as_text, na_action="ignore"), pa.string(), from_pandas=True)
 
 
@@ -139,7 +163,29 @@ def stacked(parts: Sequence[RawTable]) -> RawTable:
         all(part.is_typed for part in parts),
         any(part.semicolons for part in parts),
         np.concatenate([part.row_numbers for part in parts]),
+        [file for part in parts for file in part.files],
     )
+
+
+def outline(parts: Sequence[RawTable]) -> RawTable:
+    """The columns that stacking the parts would give, with no rows. Types that have nothing in common make text."""
+    empty = [replace(part, table=part.table.schema.empty_table(), numbers=None, files=()) for part in parts]
+    return stacked(empty)
+
+
+def conformed(part: RawTable, like: RawTable) -> RawTable:
+    """With the columns of an outline."""
+    both = stacked([like, part])
+    return replace(
+        both,
+        table=_table(
+            like.table.column_names, list(map(_as_type, both.table.columns, like.table.schema.types)), len(part)
+        ),
+    )
+
+
+def _as_type(column: pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    return _as_texts(column.to_pylist()) if kind == pa.string() != column.type else column
 
 
 def _distinct(names: Sequence[str]) -> dict[tuple[str, int], str]:
@@ -152,4 +198,5 @@ def _joined(columns: Sequence[pa.Array | pa.ChunkedArray]) -> pa.Array | pa.Chun
     try:
         return pa.concat_tables([pa.table({"": each}) for each in columns], promote_options="permissive").column(0)
     except pa.ArrowException:
-        return from_values([value for each in columns for value in each.to_pylist()])
+        values = [value for each in columns for value in each.to_pylist()]
+        return from_values(values) if values else pa.array([], pa.string())

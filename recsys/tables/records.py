@@ -1,22 +1,23 @@
 """Priced records, past and new, as typed tables."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.arrays import Floats, Ints, codes, floats, lottery, times, timestamps, whole
+from recsys.arrays import Floats, Ints, floats, lottery, times, timestamps
 from recsys.config import DAY, STEP, PriceConfig
-from recsys.errors import InputError, count
+from recsys.errors import InputError
 from recsys.progress import log
 from recsys.schema import Schema
+from recsys.shards import Shards
 from recsys.tables import columns
 from recsys.tables.intake import Account, Intake
-from recsys.tables.new import TableLike, absent_columns, open_new, stated_times
+from recsys.tables.new import AnySheet, TableLike, absent_columns, stated_times
 from recsys.tables.raw import fold
 from recsys.tables.sheet import Habits, Sheet
 
@@ -45,7 +46,7 @@ class Records:
     table  time, owner, value, context_* and, with tenure, at_least and at_most
     """
 
-    table: pa.Table
+    table: Shards
     cutoff: int
     habits: dict[str, Habits]
     notes: list[str]
@@ -54,7 +55,7 @@ class Records:
 
     @property
     def start(self) -> int:
-        return int(times(self.table["time"][:1])[0])
+        return int(times(self.table.slice(0, 1)["time"])[0])
 
 
 def read_records(config: PriceConfig, folder: Path, as_of: int | None = None) -> Records:
@@ -66,29 +67,31 @@ def read_records(config: PriceConfig, folder: Path, as_of: int | None = None) ->
         if fold(name) in map(fold, columns.needed(spec.context, "records.context"))
     ):
         raise InputError(f'records.context reads "{name}", which is not known when a price is asked for. Remove it.')
-    sheet = intake.open("records", spec, spec.time, [spec.value, *tenure, *_sources(config)], spec.context)
-    value = floats(intake.require(sheet, spec.value, "number", "records.value"))
-    if config.log:
-        sheet.keep(value > 0)
-        intake.note(sheet, (value <= 0).sum(), f'whose "{spec.value}" is zero or negative (log: false would keep them)')
-        value = value[value > 0]
-    if not len(sheet):
-        raise InputError("\n".join([f"{sheet.label} has no rows to learn from.", *intake.notes]))
-
-    time = times(sheet.typed(spec.time, config.time_kind, "records.time")) if spec.time else np.zeros(len(sheet), int)
-    table = pa.table({"time": timestamps(time), **_described(sheet, config), "value": value})
-    if config.tenure:
-        for name, years in zip(("at_least", "at_most"), _tenure(sheet, *tenure), strict=True):
-            table = table.append_column(name, [years])
-        if as_of is not None and spec.time and config.time_kind == "date":
-            table = _as_known(table, (as_of - time) / YEAR)
-        elif as_of is not None and spec.time:
-            intake.notes.append("Steps cannot be turned into years, so --as-of hides no later departure.")
-    table = _in_order(table)
+    opened = intake.open("records", spec, spec.time, [spec.value, *tenure, *_sources(config)], spec.context)
+    table = _in_order(intake.typed(opened, partial(_typed, config, as_of), "rows to learn from"))
+    if config.tenure and as_of is not None and spec.time and config.time_kind != "date":
+        intake.notes.append("Steps cannot be turned into years, so --as-of hides no later departure.")
     if not spec.time:
         table, as_of = _dealt(table, config), UNDATED_FOLDS * STEP
-    cutoff = int(time.max()) + 1 if as_of is None else as_of
-    return Records(table, cutoff, {"records": sheet.habits}, intake.notes, [*intake.accounts.values()])
+    cutoff = int(times(table.slice(len(table) - 1)["time"])[0]) + 1 if as_of is None else as_of
+    return Records(table, cutoff, intake.habits, intake.notes, intake.accounts)
+
+
+def _typed(config: PriceConfig, as_of: int | None, sheet: Sheet) -> pa.Table:
+    spec = config.records
+    value = floats(sheet.require(spec.value, "number", "records.value"))
+    if config.log:
+        sheet.keep(value > 0, f'whose "{spec.value}" is zero or negative (log: false would keep them)')
+        value = value[value > 0]
+    time = times(sheet.typed(spec.time, config.time_kind, "records.time")) if spec.time else np.zeros(len(sheet), int)
+    typed = {"time": timestamps(time), **_described(sheet, config), "value": value}
+    if config.tenure:
+        least, most = _tenure(sheet, config.tenure.at_least, config.tenure.at_most)
+        if as_of is not None and spec.time and config.time_kind == "date":
+            years = (as_of - time) / YEAR  # whoever left after the cutoff was still there at it
+            least, most = np.minimum(least, years), np.where(most < years, most, np.inf)
+        typed |= {"at_least": least, "at_most": most}
+    return pa.table(typed)
 
 
 def _sources(config: PriceConfig) -> list[str]:
@@ -120,65 +123,56 @@ def _tenure(sheet: Sheet, at_least: str, at_most: str) -> tuple[Floats, Floats]:
         floats(sheet.typed(at_most, "number", "tenure.at_most")),
     )
     least, most = np.nan_to_num(np.where(np.isnan(least), most, least)), np.nan_to_num(most, nan=np.inf)
-    for name, wrong, problem in ((at_least, least < 0, "negative"), (at_most, most < least, f'below "{at_least}"')):
-        if wrong.any():
-            place, rows = sheet.place(name, int(wrong.argmax())), count(wrong.sum(), "such row")
-            raise InputError(
-                f"{place}: the tenure is {problem} ({rows}).\n"
-                f'Correct it. For someone who has not left, "{at_most}" is empty.'
-            )
+    fix = f'Correct it. For someone who has not left, "{at_most}" is empty.'
+    sheet.refuse(at_least, least < 0, "the tenure is negative", fix)
+    sheet.refuse(at_most, most < least, f'the tenure is below "{at_least}"', fix)
     return least, most
 
 
-def _as_known(table: pa.Table, years_since: Floats) -> pa.Table:
-    """Whoever left after the cutoff was still there at it."""
-    most = floats(table["at_most"])
-    known = [np.minimum(floats(table["at_least"]), years_since), np.where(most < years_since, most, np.inf)]
-    return (
-        table.drop_columns(["at_least", "at_most"])
-        .append_column("at_least", [known[0]])
-        .append_column("at_most", [known[1]])
-    )
+def _in_order(table: Shards) -> Shards:
+    keys = [f"array_to_string({each.name}, ',')" if pa.types.is_list(each.type) else each.name for each in table.schema]
+    return table.through(f"FROM rows ORDER BY {', '.join(keys)}")
 
 
-def _in_order(table: pa.Table) -> pa.Table:
-    flat = [pc.binary_join(each, ",") if pa.types.is_list(each.type) else each for each in table.columns]
-    keys = [(name, "ascending") for name in table.column_names]
-    return table.take(pc.sort_indices(pa.table(flat, names=table.column_names), keys))
-
-
-def _dealt(table: pa.Table, config: PriceConfig) -> pa.Table:
+def _dealt(table: Shards, config: PriceConfig) -> Shards:
     user = Schema.of(config).user if config.records.id != config.records.owner else None
-    thing = groups(table[user.column]) if user else np.arange(len(table))
-    fold = (lottery(thing, config.seed + 1) * UNDATED_FOLDS).astype(np.int64)
-    return table.set_column(0, "time", [timestamps(fold * STEP)]).take(np.argsort(fold, kind="stable"))
+    fold = (lottery(groups(table, *([user.column] if user else [])), config.seed + 1) * UNDATED_FOLDS).astype(np.int64)
+    return _in_order(table.mapped(_timed, fold * STEP))
 
 
-def groups(*names: pa.ChunkedArray) -> Ints:
+def _timed(table: pa.Table, time: Ints) -> pa.Table:
+    return table.set_column(0, "time", [timestamps(time)])
+
+
+def groups(table: Shards, *columns: str) -> Ints:
     """A number for each name, by the first of the columns that has one. A row with none has a number of its own."""
-    group = np.full(len(names[0]), -1)
-    for column in map(whole, names):
-        code = codes(column, column.unique().drop_null().sort())
+    group = np.full(len(table), -1)
+    for _, code in map(table.coded, columns):
         group = np.where((group < 0) & (code >= 0), code + group.max(initial=-1) + 1, group)
     group[group < 0] = group.max(initial=-1) + 1 + np.arange(np.count_nonzero(group < 0))
-    return np.unique(group, return_inverse=True)[1]
+    return (np.bincount(group) > 0).cumsum(dtype=np.int32)[group] - 1
 
 
-def read_new_records(
+def open_new_records(
+    opener: Callable[..., AnySheet],
     given: TableLike,
     config: PriceConfig,
     habits: Mapping[str, Habits],
-    default_time: int,
-    is_quiet: bool = False,
     more: Collection[str] = (),
-) -> tuple[Sheet, pa.Table]:
-    """The sheet, with all of a file's columns, and a table of time, owner and context_*."""
+    is_quiet: bool = False,
+) -> tuple[AnySheet, list[str]]:
+    """With all of a file's columns, and the names of those that it goes without."""
     spec, wanted = config.records, [*_sources(config), *more]
-    sheet = open_new(given, spec.source, "records", wanted, habits, keeps_all=True)
+    sheet = opener(given, spec.source, "records", wanted, habits, keeps_all=True)
     absent = absent_columns(sheet, wanted, spec.context, [spec.owner, spec.id])
     if not is_quiet and (lacking := [name for name in absent if name != spec.id]):
         if not any(map(sheet.has, wanted)):
             raise InputError(f"{sheet.label} has none of the columns {', '.join(wanted)}.")
         log.warning("%s has no column for %s; pricing as if empty.", sheet.label, ", ".join(lacking))
+    return sheet, absent
+
+
+def typed_new_records(sheet: Sheet, config: PriceConfig, default_time: int, absent: Collection[str]) -> pa.Table:
+    """Time, owner and context_*."""
     time = stated_times(sheet, config, default_time)
-    return sheet, pa.table({"time": timestamps(time), **_described(sheet, config, absent)})
+    return pa.table({"time": timestamps(time), **_described(sheet, config, absent)})

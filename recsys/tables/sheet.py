@@ -1,8 +1,6 @@
-"""One of the user's tables, whose columns are typed on demand, with errors that say where the fault is."""
+"""One of the user's tables, or a part of one, typed on demand, with errors that say where the fault is."""
 
-from collections.abc import Collection
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +10,8 @@ from recsys.arrays import Ints, Mask, whole
 from recsys.config import Column, Source
 from recsys.errors import InputError, count, suggest
 from recsys.tables.expressions import Expression, Input
-from recsys.tables.raw import Rows, Wanted, fold
-from recsys.tables.sources import Options, read
-from recsys.tables.values import BadValues, Spelling, ValueKind, infer, parse
+from recsys.tables.raw import RawTable, Rows, fold
+from recsys.tables.values import BadValues, Spelling, ValueKind, infer, is_blank, parse
 
 
 class Habits(BaseModel):
@@ -27,46 +24,83 @@ class Habits(BaseModel):
         return Habits(kinds=self.kinds, readings=self.readings)  # validation copies them
 
 
+_NOTHING = Habits()
+
+
+def label_of(source: Source, section: str) -> str:
+    if isinstance(source.frame, Rows):
+        return source.frame.label
+    return source.label if source.frame is None else f"the {section} DataFrame"
+
+
+class BadRows(InputError):
+    """Values that cannot be read. Parts of a table with the same `fault` add up their `rows`."""
+
+    def __init__(self, fault: tuple[str, str], first: str, rows: int, fix: str) -> None:
+        super().__init__(fault, first, rows, fix)
+        self.fault, self.first, self.rows, self.fix = fault, first, rows, fix
+
+    def __str__(self) -> str:
+        fix = self.fix if self.rows == 1 else self.fix.replace("Correct it,", "Correct them,", 1)
+        return f"{self.first} ({count(self.rows, 'such row')}).\n{fix}"
+
+
 class Sheet:
+    """`agreed` is what the other parts of the same table have shown, and `first_row` how many rows come before."""
+
     def __init__(
         self,
+        raw: RawTable,
         source: Source,
-        folder: Path,
         section: str,
-        wanted: Collection[str],
         habits: Habits,
-        options: Options | None = None,
-        keeps_all: bool = False,
+        agreed: Habits | None = None,
+        first_row: int = 0,
     ) -> None:
-        raw = read(source, folder, Wanted.of(wanted, keeps_all), options or Options(f"{section}.source"))
         self._given = source.frame if isinstance(source.frame, Rows) else None
-        self.label = (
-            self._given.label if self._given else source.label if source.frame is None else f"the {section} DataFrame"
-        )
-        self.section = section
-        self.habits = habits.copied()
+        self.label, self.section = label_of(source, section), section
         self.header, self.table = raw.header, raw.table
-        self._raw = replace(raw, table=None, numbers=raw.row_numbers)
-        self._rows: Ints = np.arange(len(raw.table))  # those that are kept
+        self.rows: Ints = np.arange(first_row, first_row + len(raw))  # those that are kept
+        self.left_out: dict[str, int] = {}  # by the reason
+        self._raw, self._first_row = replace(raw, table=None, numbers=raw.row_numbers), first_row
         self._spelling = Spelling.of(source, raw.semicolons)
+        self._before, self._agreed, self.habits = habits, agreed or _NOTHING, habits.copied()
+        self.habits.readings |= self._agreed.copied().readings if agreed else {}
+        self._inferred = dict(self._agreed.kinds)
+
+    @property
+    def shown(self) -> Habits:
+        """What was agreed, with what the values that have been read add to it."""
+        readings = {
+            name: each for name, each in self.habits.readings.items() if each != self._before.readings.get(name, [])
+        }
+        return Habits(kinds=self._inferred, readings=readings)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.rows)
 
     def has(self, name: str) -> bool:
         return fold(name) in map(fold, self.header)
 
-    def keep(self, rows: Mask) -> None:
+    def keep(self, rows: Mask, reason: str) -> None:
+        """`reason` describes the others."""
+        self.left_out[reason] = self.left_out.get(reason, 0) + len(rows) - int(np.count_nonzero(rows))
         if not rows.all():
-            self.table, self._rows = self.table.filter(rows), self._rows[rows]
+            self.table, self.rows = self.table.filter(rows), self.rows[rows]
+
+    def require(self, name: str, kind: ValueKind, key: str) -> pa.Array:
+        """Leaves out the rows where it is empty."""
+        column = self.typed(name, kind, key)
+        self.keep(np.asarray(column.is_valid()), f'with no "{name}"')
+        return column.drop_null()
 
     def place(self, name: str, position: int) -> str:
-        label, number = self._origin(position)
+        label, number = self.origin(position)
         return self._given.place(name, number) if self._given else f'{label}, column "{name}", row {number:,}'
 
-    def _origin(self, position: int) -> tuple[str, int]:
+    def origin(self, position: int) -> tuple[str, int]:
         """The file that a row came from, and its number there."""
-        row, files = self._rows[position], self._raw.files or [(self.label, 0)]
+        row, files = self.rows[position] - self._first_row, self._raw.files or [(self.label, 0)]
         file = np.searchsorted(np.cumsum([rows for _, rows in files[:-1]]), row, side="right")
         return files[file][0], int(self._raw.row_numbers[row])
 
@@ -97,7 +131,8 @@ class Sheet:
     def where(self, condition: str | None) -> None:
         if condition:
             expression = Expression(condition, f"{self.section}.where")
-            self.keep(np.asarray(expression.holds(self._operands(expression), len(self))))
+            holds = expression.holds(self._operands(expression), len(self))
+            self.keep(np.asarray(holds), f"that {self.section}.where excludes")
 
     def _operands(self, expression: Expression) -> dict[Input, pa.Array]:
         expression.require_tables(self.section)
@@ -106,27 +141,39 @@ class Sheet:
     def operand(self, name: str, key: str) -> pa.Array:
         """The column as an expression sees it."""
         column = self.raw(name, key)
-        is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
         if name not in self.habits.kinds:
-            self.habits.kinds[name] = "text" if is_text and self._raw.is_typed else infer(column, self._spelling)
-        elif self.habits.kinds[name] == "integer":  # a new file may hold a fraction, or a code with letters
-            found = infer(column, self._spelling)
+            self.habits.kinds[name] = self._infer(name, column, self._raw.is_typed)
+        elif self._before.kinds.get(name) == "integer":  # a new file may hold a fraction, or a code with letters
+            found = self._infer(name, column, trusts_text=False)
             if found == "number" or (found == "text" and key == "eligible"):
                 return self.parse(column, name, found)
         return self.parse(column, name, self.habits.kinds[name])
 
+    def _infer(self, name: str, column: pa.Array, trusts_text: bool) -> ValueKind:
+        if trusts_text and column.type in (pa.string(), pa.large_string()):
+            return "text"
+        found = infer(column, self._spelling_of(name), self._inferred.get(name, "integer"))
+        if found != "text" or not is_blank(column, self._spelling):  # or it says nothing of the other parts
+            self._inferred[name] = found
+        return self._inferred.get(name, found)
+
+    def _spelling_of(self, name: str) -> Spelling:
+        """A reading that another part has called for is binding."""
+        is_binding = len(self._agreed.readings.get(name, [])) == 1
+        return replace(self._spelling, settled=self.habits.readings.setdefault(name, []), is_binding=is_binding)
+
     def parse(self, column: pa.Array, name: str, kind: ValueKind) -> pa.Array:
         try:
-            return parse(column, kind, replace(self._spelling, settled=self.habits.readings.setdefault(name, [])))
+            return parse(column, kind, self._spelling_of(name))
         except BadValues as bad:
-            raise InputError(self._describe(bad, column, name, kind)) from None
+            raise self._error(bad, column, name, kind) from None
 
-    def _describe(self, bad: BadValues, column: pa.Array, name: str, kind: ValueKind) -> str:
+    def _error(self, bad: BadValues, column: pa.Array, name: str, kind: ValueKind) -> InputError:
         first = int(bad.rows[0])
         value = " ".join(str(column[first]).split())
         value = value if len(value) <= 60 else value[:57] + "..."
         if self._given and not bad.option:
-            return f'{self.place(name, first)}: "{value}" {bad.problem}.'
+            return InputError(f'{self.place(name, first)}: "{value}" {bad.problem}.')
         if bad.option:
             fix = f"Set {bad.option} in {self.section}.source."
         elif kind == "id":
@@ -134,26 +181,12 @@ class Sheet:
         elif kind == "date" and value.replace(".", "", 1).isdigit():
             fix = "Write dates like 2024-03-25 14:30, or set time_kind: step if times are plain numbers."
         else:
-            fix = (
-                f'Correct {"it" if len(bad.rows) == 1 else "them"}, or add "{value}" to {self.section}.source.missing.'
-            )
-        return f'{self.place(name, first)}: "{value}" {bad.problem} ({count(len(bad.rows), "such row")}).\n{fix}'
+            fix = f'Correct it, or add "{value}" to {self.section}.source.missing.'
+        return BadRows((name, bad.problem), f'{self.place(name, first)}: "{value}" {bad.problem}', len(bad.rows), fix)
 
-    def refuse_repeats(self, name: str, values: pa.Array, fix: str) -> None:
-        """`values` has no nulls."""
-        first_seen = values.dictionary_encode().indices.to_numpy()
-        repeats = np.flatnonzero(first_seen[1:] <= np.maximum.accumulate(first_seen)[:-1]) + 1
-        if len(repeats):
-            again = int(repeats[0])
-            label, first = self._origin(first_seen[again])
-            where = f"row {first:,}" + (f" of {label}" if self._raw.files else "")
-            raise InputError(
-                f'{self.place(name, again)}: "{values[again]}" is also on {where} '
-                f"({count(len(repeats), 'such row')}).\n{fix}"
-            )
+    def refuse(self, name: str, where: Mask, problem: str, fix: str) -> None:
+        if where.any():
+            raise BadRows((name, problem), f"{self.place(name, int(where.argmax()))}: {problem}", int(where.sum()), fix)
 
-    def refuse_empty(self, name: str, values: pa.Array) -> None:
-        if values.null_count:
-            first = int(np.argmax(values.is_null()))
-            rows = count(values.null_count, "such row")
-            raise InputError(f"{self.place(name, first)}: the id is empty ({rows}).\nFill it in, or remove the row.")
+    def refuse_empty(self, name: str, ids: pa.Array) -> None:
+        self.refuse(name, np.asarray(ids.is_null()), "the id is empty", "Fill it in, or remove the row.")

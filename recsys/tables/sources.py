@@ -1,6 +1,7 @@
-"""Reads the wanted columns of any source."""
+"""Reads the wanted columns of any source, a piece at a time."""
 
 import glob
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pyarrow.parquet as pq
 
 from recsys.config import Source
 from recsys.errors import InputError
-from recsys.tables.raw import RawTable, Rows, Wanted, fold, of_columns, stacked
+from recsys.tables.raw import ROWS_AT_ONCE, RawTable, Rows, Wanted, fold, numbered, of_columns, stacked
 from recsys.tables.text_files import read_delimited, read_json_lines
 
 PARQUET_ENDINGS = (".parquet", ".pq")
@@ -28,19 +29,34 @@ class Options:
 
 
 def read(source: Source, folder: Path, wanted: Wanted, options: Options) -> RawTable:
+    return stacked(list(read_pieces(source, folder, wanted, options)))
+
+
+def read_pieces(source: Source, folder: Path, wanted: Wanted, options: Options) -> Iterator[RawTable]:
+    """At least one."""
     if isinstance(frame := source.frame, Rows):
-        return frame.read(replace(wanted, keeps_all=False))
-    if frame is not None:
+        yield frame.read(replace(wanted, keeps_all=False))
+    elif frame is not None:
         header = [str(name) for name in frame.columns]
-        return of_columns(header, len(frame), replace(wanted, keeps_all=False), lambda place: frame.iloc[:, place])
-    if source.url:
+        yield of_columns(header, len(frame), replace(wanted, keeps_all=False), lambda place: frame.iloc[:, place])
+    elif source.url:
         from recsys.tables.databases import read_database
 
-        return read_database(source, folder, wanted, str(options.key))
+        yield from numbered(read_database(source, folder, wanted, str(options.key)))
+    else:
+        yield from _read_files(source, folder, wanted, options)
+
+
+def _read_files(source: Source, folder: Path, wanted: Wanted, options: Options) -> Iterator[RawTable]:
     if not (paths := files_of(source, folder)):
         raise InputError(f"{source.path}: there is no such file in {(folder / source.path).parent}.")
-    parts = {str(path.relative_to(folder) if path.is_relative_to(folder) else path): path for path in paths}
-    return _together({label: _read_file(path, label, source, wanted, options) for label, path in parts.items()}, wanted)
+    headers: dict[str, dict[str, str]] = {}
+    for path in paths:
+        label = str(path.relative_to(folder) if path.is_relative_to(folder) else path)
+        for piece in _read_file(path, label, source, wanted, options):
+            headers.setdefault(label, {}).update((fold(name), name) for name in piece.header)
+            yield replace(piece, files=[(label, len(piece))]) if len(paths) > 1 else piece
+    _require_alike(headers, wanted)
 
 
 def files_of(source: Source, folder: Path) -> list[Path]:
@@ -55,20 +71,26 @@ def files_of(source: Source, folder: Path) -> list[Path]:
     return sorted(each for each in found if not each.name.startswith("~$") and (each.is_file() or each.suffix))
 
 
-def _read_file(path: Path, label: str, source: Source, wanted: Wanted, options: Options) -> RawTable:
+def _read_file(path: Path, label: str, source: Source, wanted: Wanted, options: Options) -> Iterator[RawTable]:
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
     try:
         if ending in PARQUET_ENDINGS:
-            header = pq.ParquetDataset(path).schema.names
-            return RawTable(header, pq.read_table(path, columns=[header[each] for each in wanted.places(header)]))
-        if ending in _DELIMITED_ENDINGS:
-            return read_delimited(path, source.encoding, wanted)
-        if ending in JSON_LINES_ENDINGS:
-            return read_json_lines(path, source.encoding, wanted)
-        if ending in (".xlsx", ".xlsm"):
+            yield from numbered(_read_parquet(path, wanted))
+        elif ending in _DELIMITED_ENDINGS:
+            yield from read_delimited(path, source.encoding, wanted)
+        elif ending in JSON_LINES_ENDINGS:
+            yield from numbered(read_json_lines(path, source.encoding, wanted))
+        elif ending in (".xlsx", ".xlsm"):
             from recsys.tables.workbooks import read_workbook
 
-            return read_workbook(path, source.sheet, wanted, options["sheet"])
+            yield read_workbook(path, source.sheet, wanted, options["sheet"])
+        else:
+            fix = (
+                f'Name its files, like "{label}/*.csv".'
+                if path.is_dir()
+                else "Use .csv, .tsv, .xlsx, .jsonl or .parquet."
+            )
+            raise InputError(f"{label}: cannot read this kind of file. {fix}")
     except UnicodeError:
         raise InputError(
             f"{label} is not {source.encoding} text.\n"
@@ -78,17 +100,24 @@ def _read_file(path: Path, label: str, source: Source, wanted: Wanted, options: 
         raise InputError(f'{options["encoding"]}: "{source.encoding}" is not an encoding.') from None
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"Cannot read {label}: {error}") from None
-    fix = f'Name its files, like "{label}/*.csv".' if path.is_dir() else "Use .csv, .tsv, .xlsx, .jsonl or .parquet."
-    raise InputError(f"{label}: cannot read this kind of file. {fix}")
 
 
-def _together(files: dict[str, RawTable], wanted: Wanted) -> RawTable:
+def _read_parquet(path: Path, wanted: Wanted) -> Iterator[RawTable]:
+    """A file, or a folder whose subfolders may stand for columns."""
+    dataset = pq.ParquetDataset(path)
+    header = dataset.schema.names
+    names = [header[each] for each in wanted.places(header)]
+    yield RawTable(header, dataset.schema.empty_table().select(names))
+    for file in dataset.fragments:
+        for group in file.split_by_row_group():
+            for rows in group.to_batches(dataset.schema, names, batch_size=ROWS_AT_ONCE, batch_readahead=0):
+                yield RawTable(header, pa.table(rows))
+
+
+def _require_alike(headers: dict[str, dict[str, str]], wanted: Wanted) -> None:
     """A column that only some files have was most likely renamed, so it is not taken for empty in the rest."""
-    if len(files) == 1:
-        return next(iter(files.values()))
-    holders = {fold(name): (name, label) for label, raw in files.items() for name in raw.header}
-    for label, raw in files.items():
-        for lacking in sorted(wanted.folded & holders.keys() - set(map(fold, raw.header))):
+    holders = {key: (name, label) for label, header in headers.items() for key, name in header.items()}
+    for label, header in headers.items():
+        for lacking in sorted(wanted.folded & holders.keys() - header.keys()):
             name, other = holders[lacking]
             raise InputError(f'{label} has no column "{name}", which {other} has.\nAdd it, or narrow the pattern.')
-    return replace(stacked(list(files.values())), files=[(label, len(raw.table)) for label, raw in files.items()])

@@ -8,7 +8,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, groupby, islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,9 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from recsys.database import query, render
+from recsys.database import connect, render
 from recsys.errors import InputError
-from recsys.tables.raw import HEADER_WITHIN_ROWS, ROWS_AT_ONCE, RawTable, Rows, Wanted, fold, stacked
+from recsys.tables.raw import HEADER_WITHIN_ROWS, ROWS_AT_ONCE, RawTable, Rows, Wanted, fold
 
 MAX_ROW_BYTES = 16_000_000
 
@@ -27,32 +27,41 @@ def _open(path: Path, encoding: str) -> io.TextIOWrapper:
     return io.TextIOWrapper(pa.input_stream(path), encoding)  # which unpacks .gz
 
 
-def read_delimited(path: Path, encoding: str, wanted: Wanted) -> RawTable:
+def read_delimited(path: Path, encoding: str, wanted: Wanted) -> Iterator[RawTable]:
     with _open(path, encoding) as text, tempfile.NamedTemporaryFile("w", encoding="utf-8") as body:
         lines = [line.removeprefix("\ufeff") for line in islice(text, HEADER_WITHIN_ROWS)]
         if not any(line.strip() for line in lines):
             raise InputError(f"{path.name} is empty.")
         layout = max((_Layout.of(lines, delimiter, wanted) for delimiter in ",;\t|"), key=lambda each: each.fit)
         header, chosen = layout.header, wanted.places(layout.header)
+        names, done = [header[place] for place in chosen], 0
+        nothing = pa.schema([(name, pa.string()) for name in names]).empty_table()
+        yield (empty := RawTable(header, nothing, False, layout.delimiter == ";"))
         if not chosen:
-            return RawTable(header, pa.table({}))
+            return
         # DuckDB gets the rows alone, in UTF-8 and with one kind of line ending.
         body.writelines("\n" if line.isspace() else line for line in chain(lines[layout.lines_above :], text))
         body.flush()
-        sql = render("read_csv", path=body.name, layout=layout, chosen=chosen, row_bytes=MAX_ROW_BYTES)
-        try:
-            table = query(sql)
-        except duckdb.Error as error:
-            raise InputError(_describe_bad_row(path.name, str(error), layout)) from None
-    if (is_torn := table["is_torn"].to_numpy()).any():
-        raise InputError(
-            f"{path.name}, row {is_torn.argmax() + 1:,}: a value that starts with a quote runs over tabs and lines.\n"
-            'Put quotes around that value, and write each quote inside it as "".'
-        )
-    is_filled = table["is_filled"].to_numpy()
-    table = table.drop_columns(["is_filled", "is_torn"]).rename_columns([header[place] for place in chosen])
-    filled = table if is_filled.all() else table.filter(is_filled)
-    return RawTable(header, filled, False, layout.delimiter == ";", np.flatnonzero(is_filled) + 1)
+        for rows in _split(body.name, path.name, layout, chosen):
+            if (is_torn := rows["is_torn"].to_numpy()).any():
+                raise InputError(
+                    f"{path.name}, row {done + is_torn.argmax() + 1:,}: a value that starts with a quote runs over "
+                    'tabs and lines.\nPut quotes around that value, and write each quote inside it as "".'
+                )
+            is_filled = rows["is_filled"].to_numpy()
+            rows = rows.drop_columns(["is_filled", "is_torn"]).rename_columns(names)
+            filled = rows if is_filled.all() else rows.filter(is_filled)
+            yield replace(empty, table=filled, numbers=done + np.flatnonzero(is_filled) + 1)
+            done += len(rows)
+
+
+def _split(body: str, name: str, layout: "_Layout", chosen: list[int]) -> Iterator[pa.Table]:
+    sql = render("read_csv", path=body, layout=layout, chosen=chosen, row_bytes=MAX_ROW_BYTES)
+    try:
+        with connect() as connection:
+            yield from map(pa.table, connection.execute(sql).to_arrow_reader(ROWS_AT_ONCE))
+    except (duckdb.Error, OSError) as error:  # Arrow's reader passes DuckDB's on as the latter
+        raise InputError(_describe_bad_row(name, str(error), layout)) from None
 
 
 @dataclass(frozen=True)
@@ -87,18 +96,18 @@ def _describe_bad_row(name: str, message: str, layout: _Layout) -> str:
     return f'{where}: a quote is out of place.\nClose it, and write a quote inside a quoted value as "".'
 
 
-def read_json_lines(path: Path, encoding: str, wanted: Wanted) -> RawTable:
+def read_json_lines(path: Path, encoding: str, wanted: Wanted) -> Iterator[RawTable]:
+    spelled: dict[str, str] = {}
     with _open(path, encoding) as text:
-        objects, parts = _objects(text, path.name), []
+        objects = _objects(text, path.name)
         while some := list(islice(objects, ROWS_AT_ONCE)):
-            parts.append(Rows(path.name, some).read(wanted))
-    if not parts:
+            piece = Rows(path.name, some).read(wanted)
+            for name in piece.header:
+                if (first := spelled.setdefault(fold(name), name)) != name and fold(name) in wanted.folded:
+                    raise InputError(f'{path.name} has both "{first}" and "{name}". Spell the key one way.')
+            yield replace(piece, is_typed=False)
+    if not spelled:
         raise InputError(f"{path.name} is empty.")
-    raw = stacked(parts)
-    for key, spellings in groupby(sorted(raw.header, key=fold), fold):
-        if key in wanted.folded and len(names := list(spellings)) > 1:
-            raise InputError(f'{path.name} has both "{names[0]}" and "{names[1]}". Spell the key one way.')
-    return replace(raw, is_typed=False, numbers=None)
 
 
 def _objects(text: io.TextIOWrapper, name: str) -> Iterator[dict[str, Any]]:

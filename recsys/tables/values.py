@@ -1,7 +1,7 @@
 """Turns a column, of text or already typed, into the kind that the config says it is."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -14,6 +14,9 @@ from recsys.config import STEP, Kind, Source
 from recsys.database import query, render
 
 ValueKind = Kind | Literal["id", "integer", "flag", "outcome", "date", "step", "position"]
+
+INFERRED: tuple[ValueKind, ...] = ("integer", "number", "flag", "date", "text", "set")
+"""A column is of the first of these kinds that fits all of its values."""
 
 MAX_MEMBERS = 1_000
 MAX_NUMBER = 1e24  # so that sums of them still fit the model's 32-bit floats
@@ -44,7 +47,8 @@ class Spelling:
     date_order: str | None = None
     decimal: str | None = None
     semicolons: bool = False  # such files often write 1.200 for twelve hundred
-    settled: list[str] = field(default_factory=list)  # the readings that this column's values have called for so far
+    settled: list[str] = field(default_factory=list)  # the reading that the column has called for, or both if in doubt
+    is_binding: bool = False  # or else the values in hand may call for another
 
     @classmethod
     def of(cls, source: Source, semicolons: bool = False) -> "Spelling":
@@ -82,7 +86,7 @@ def _parse_one(value: Any, given_as: pa.DataType, kind: ValueKind, missing: tupl
     return _PARSERS[kind](pa.array([value], given_as), Spelling(missing))
 
 
-def infer(column: pa.Array, spelling: Spelling) -> ValueKind:
+def infer(column: pa.Array, spelling: Spelling, at_least: ValueKind = "integer") -> ValueKind:
     """The kind of a column that the config does not declare, judged from all of its values."""
     if _is_list(column):
         return "set"
@@ -95,15 +99,18 @@ def infer(column: pa.Array, spelling: Spelling) -> ValueKind:
     distinct = _text(column.unique(), spelling)
     if _any(pc.match_substring_regex(distinct, r"^0\d+$|^\d{19,}$")):
         return "text"
-    kinds: list[ValueKind] = ["integer", "number", "flag", "date"]
-    for kind in kinds:
+    for kind in INFERRED[INFERRED.index(at_least) : INFERRED.index("text")]:
         try:
-            if parse(distinct, kind, spelling).null_count < len(distinct):
+            if parse(distinct, kind, replace(spelling, settled=[*spelling.settled])).null_count < len(distinct):
                 return kind
         except BadValues as bad:
             if bad.option:  # it is of this kind, and reading it will ask for the option
                 return kind
     return "text"
+
+
+def is_blank(column: pa.Array, spelling: Spelling) -> bool:
+    return not len(_token(column.unique(), spelling).drop_null())
 
 
 def _any(mask: pa.Array) -> bool:
@@ -252,6 +259,8 @@ def _written_number(column: pa.Array, spelling: Spelling) -> pa.Array:
         marks = ["."]
     elif not spelling.decimal and _any(pc.match_substring_regex(written, r"^[-(]?[$£] ?[1-9]\d{0,2},\d{3}\b")):
         marks = spelling.settled[:] = ["."]
+    elif not (spelling.decimal or spelling.settled):
+        spelling.settled[:] = marks
     readings = {mark: _numerals(text, mark) for mark in marks}
     return _only_reading(text, readings, spelling, "a number", 'decimal: "." or decimal: ","')
 
@@ -260,10 +269,12 @@ def _only_reading(
     text: pa.Array, readings: dict[str, pa.Array], spelling: Spelling, noun: str, option: str
 ) -> pa.Array:
     """The reading that fits every value. Where two do and disagree, only the column's past can choose."""
+    if spelling.is_binding:
+        readings = {name: each for name, each in readings.items() if name in spelling.settled} or readings
     name, *others = sorted(readings, key=lambda each: (readings[each].null_count, each not in spelling.settled))
     best = readings[name]
     _refuse(pc.and_(text.is_valid(), best.is_null()), f"is not {noun}")
-    for other in others if name not in spelling.settled else []:
+    for other in others if spelling.settled != [name] else []:
         if readings[other].null_count == best.null_count:
             _refuse(pc.not_equal(best, readings[other]), f"can be read as {noun} in two ways", option)
         else:
