@@ -15,6 +15,7 @@ Mask = NDArray[np.bool_]
 
 NEVER = np.iinfo(np.int64).max
 BEFORE_ALL = -9 * 10**15  # any time that a table may hold
+_FEW = 2_000
 _TIME, _FLOAT = pa.timestamp("us"), pa.float64()
 
 
@@ -68,10 +69,17 @@ def find(ordered: Ints, wanted: Ints) -> Ints:
 
 def ranked(values: Ints) -> tuple[Ints, Ints]:
     """The distinct values in order, and each value's place among them."""
-    ordered = np.sort(values)
-    is_first = np.ones(len(values), bool)
-    is_first[1:] = ordered[1:] != ordered[:-1]
-    return (distinct := ordered[is_first]), distinct.searchsorted(values)
+    if len(values) < _FEW:
+        ordered, is_first = np.sort(values), np.ones(len(values), bool)
+        is_first[1:] = ordered[1:] != ordered[:-1]
+        return (distinct := ordered[is_first]), distinct.searchsorted(values)
+    if (span := int(values.max()) - int(least := values.min()) + 1) > 32 * len(values):
+        return np.unique(values, return_inverse=True)
+    is_met, place = np.zeros(span, bool), np.empty(span, np.int32)  # a table of them all is faster than sorting
+    is_met[values := values - least] = True
+    distinct = np.flatnonzero(is_met)
+    place[distinct] = np.arange(len(distinct))
+    return distinct + least, place[values]
 
 
 def slices(length: int, size: int) -> Iterator[slice]:

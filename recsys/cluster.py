@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 import xgboost as xgb
@@ -34,6 +35,9 @@ Arrays = dict[str, np.ndarray]
 @contextmanager
 def connected(address: str, workdir: Path, reads_sqlite: bool) -> Iterator["Workers"]:
     with ExitStack() as stack:
+        stack.enter_context(
+            dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"})
+        )  # a task may carry the catalogue
         if address == "local":
             settings = {"n_workers": CPU_COUNT, "threads_per_worker": 1, "dashboard_address": None}
             local = stack.enter_context(LocalCluster(host="127.0.0.1", silence_logs=logging.ERROR, **settings))

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 
-from recsys.arrays import Floats, Ints, paired, ranges, sizes_of, slices, unpaired
+from recsys.arrays import Floats, Ints, ranges, ranked, sizes_of, slices
 from recsys.features.keys import Batch, Pairs
 from recsys.features.totals import ALL_ITEMS, TotalsReader
 
@@ -38,9 +37,9 @@ class Cells:
         slot = ranges(batch.slot_starts[pairs.request], width)
         key, item, cell = batch.slot_key[slot], pairs.item.repeat(width), np.arange(len(slot), dtype=np.int32)
         if len(batch) > 1:
-            encoded = pa.array(paired(key, item - ALL_ITEMS)).dictionary_encode()  # a pair holds no negative code
-            cell, (key, item) = encoded.indices.to_numpy(), unpaired(encoded.dictionary.to_numpy())
-            item += ALL_ITEMS
+            items, place = ranked(pairs.item)
+            distinct, cell = ranked(key.astype(np.int64) * len(items) + place.repeat(width))
+            key, item = distinct // len(items), items[distinct % len(items)]
 
         every_key = np.arange(len(batch.keys))
         totals = reader.read(batch.keys, np.append(key, every_key), np.append(item, np.full(len(every_key), ALL_ITEMS)))
@@ -48,7 +47,9 @@ class Cells:
         keys_per_context(batch, contexts)[pairs.request].cumsum(out=starts[1:])
         overall = np.empty(len(key), np.int32)
         overall[cell] = cell[starts[:-1:contexts]].repeat(width)
-        members = sparse.csr_array((np.ones(len(cell), np.float32), cell, starts), (len(starts) - 1, len(key)))
+        members = sparse.csr_array(
+            (np.ones(len(cell), np.float32), cell.astype(starts.dtype, copy=False), starts), (len(starts) - 1, len(key))
+        )
         return cls(totals[: len(key)], key, overall, totals[len(key) :], members, contexts)
 
     def summed(self, values: Floats, pairs: slice) -> Floats:

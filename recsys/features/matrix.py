@@ -16,7 +16,7 @@ PRIOR_WEIGHT = 5.0
 """How many observations a mean needs before it counts as much as the broader mean that it is shrunk towards."""
 
 _SHARES = ("interactions", "successes", "interactions_long", "successes_long", "interactions_short")
-_PAIRS_AT_ONCE = 4_096  # what fits the processor's cache
+_PAIRS_AT_ONCE = 3_000  # what fits the processor's cache; at a power of two, the columns would evict each other
 
 Columns = dict[str, Floats]
 

@@ -106,7 +106,7 @@ def judge_applicants(maker: ListMaker, model: BoostedRanker, window: Window) -> 
     config, tally = maker.matcher.config, Tally(maker)
     outcomes = maker.timeline.outcomes(window, config.evaluation.max_lists)
     asked = maker.ask(window, outcomes.request)
-    pairs, applications = applicants(asked, outcomes)
+    pairs, applications = applicants(asked, outcomes, maker.timeline.applications)
     if len(pairs):
         matrix = maker.matcher.matrix(asked, pairs, applications=applications)
         scores = {MODEL: model.predict(matrix.values), _RETRIEVAL: activity(matrix)}

@@ -15,6 +15,7 @@ from recsys.rank.criteria import Criteria
 from recsys.rank.matcher import Asked, Matcher
 from recsys.rank.nearby import TOWER_COLUMNS
 from recsys.rank.timeline import Outcomes, Timeline, Window
+from recsys.shards import Shards
 from recsys.spreading import Scratch, spread
 
 MIN_LISTS = 30
@@ -91,17 +92,17 @@ class ListMaker:
         def task(window: Window) -> Callable[[], tuple[Lists, Lists]]:
             outcomes = timeline.outcomes(window, -(-config.ranker.max_lists // len(timeline.windows)), among)
             requests = timeline.history.requests.take(outcomes.request)
-            with_applicants = bool(config.requests and config.target) and among is None
-            return partial(_lists, self.matcher, self.reader, self.scratch, window, outcomes, requests, with_applicants)
+            applications = timeline.applications if config.requests and config.target and among is None else None
+            return partial(_lists, self.matcher, self.reader, self.scratch, window, outcomes, requests, applications)
 
         return list(spread(map(task, windows)))
 
 
-def applicants(asked: Criteria, outcomes: Outcomes) -> tuple[Pairs, pa.Table]:
+def applicants(asked: Criteria, outcomes: Outcomes, applications: Shards) -> tuple[Pairs, pa.Table]:
     """Those who took part and meet the criteria, where that leaves a choice, with their attributes."""
     allowed = asked.allow(outcomes.pairs, listed_only=False)
     allowed &= np.bincount(outcomes.pairs.request, allowed)[outcomes.pairs.request] > 1
-    return outcomes.pairs[allowed], outcomes.applications.filter(allowed)
+    return outcomes.pairs[allowed], applications.having("request", pa.array(outcomes.request)).filter(allowed)
 
 
 def _lists(
@@ -111,11 +112,10 @@ def _lists(
     window: Window,
     outcomes: Outcomes,
     requests: pa.Table,
-    with_applicants: bool,
+    applications: Shards | None,
 ) -> tuple[Lists, Lists]:
     def lists(pairs: Pairs, values: Floats, from_context: Mask | None = None) -> Lists:
-        graded_by = replace(outcomes, applications=pa.table({}))
-        return Lists(window, graded_by, pairs, SavedRows.of(values, scratch), from_context)
+        return Lists(window, outcomes, pairs, SavedRows.of(values, scratch), from_context)
 
     nothing, seed = lists(outcomes.pairs[:0], np.empty((0, 0), np.float32)), matcher.config.seed
     if not len(outcomes):
@@ -127,15 +127,15 @@ def _lists(
     if len(pairs):
         values = matcher.matrix(asked, pairs, with_towers=True).values
         retrieved = lists(pairs, values, np.isin(pairs.codes, asked.retrieved.codes))
-    if not with_applicants:
+    if applications is None:
         return retrieved, nothing
 
-    pairs, applications = applicants(asked, outcomes)
+    pairs, attributes = applicants(asked, outcomes, applications)
     if not len(pairs):
         return retrieved, nothing
     is_bare = lottery(outcomes.request, seed)[pairs.request] < BARE_SHARE
-    applications = applications.take(pa.array(np.arange(len(pairs)), mask=is_bare))
-    return retrieved, lists(pairs, matcher.matrix(asked, pairs, applications=applications).values)
+    attributes = attributes.take(pa.array(np.arange(len(pairs)), mask=is_bare))
+    return retrieved, lists(pairs, matcher.matrix(asked, pairs, applications=attributes).values)
 
 
 def _thinned(candidates: Pairs, outcomes: Outcomes, seed: int) -> Pairs:

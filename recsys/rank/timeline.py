@@ -12,6 +12,7 @@ from recsys.arrays import NEVER, Ints, Mask, find, lottery, times, timestamps
 from recsys.config import RankConfig
 from recsys.features.keys import Pairs
 from recsys.schema import Schema
+from recsys.shards import Shards
 from recsys.tables.history import History, succeeded_at
 
 WARM_UP = 0.1
@@ -31,13 +32,11 @@ class Outcomes:
     """What became of a window's lists. `pairs` are distinct and in order, with a list in place of a request.
 
     request      (lists,): the request that stands for each list
-    applications the attributes of an interaction that made each pair
     reached      (grades, pairs): when each grade became known to be reached, lowest first; NEVER if it did not
     """
 
     request: Ints
     pairs: Pairs
-    applications: pa.Table
     reached: Ints
 
     def __len__(self) -> int:
@@ -133,13 +132,21 @@ class Timeline:
             users[self.user[rows["request"].to_numpy()]] = items[rows["item"].to_numpy()] = True
         return users, items
 
+    @property
+    def applications(self) -> Shards:
+        attributes = (each.column for each in self.schema.applicant_attributes)
+        return self.history.interactions.select(["request", *attributes])
+
     def outcomes(self, window: Window, most: int, among: Mask | None = None) -> Outcomes:
         """A sample of the window's lists that have a success. Requests that are alike make one list."""
         first, last = np.searchsorted(self.request_times, [window.start, window.end])
         requests = np.arange(first, last) if among is None else first + np.flatnonzero(among[first:last])
         chosen = np.unique(self._alike[requests[self.has_success[requests]]])
         chosen = np.sort(chosen[np.argsort(lottery(chosen, self.config.seed + first))[:most]])
-        rows = self.history.interactions.having("request", pa.array(requests[np.isin(self._alike[requests], chosen)]))
+        feedback = [f"{slug}_{end}" for slug in self.schema.targets for end in ("value", "known_at")]
+        rows = self.history.interactions.select(["request", "item", "time", *feedback]).having(
+            "request", pa.array(requests[np.isin(self._alike[requests], chosen)])
+        )
         request = rows["request"].to_numpy()
         owner = find(chosen, self._alike[request])
 
@@ -149,5 +156,4 @@ class Timeline:
         reached = np.full((len(known), len(example)), NEVER)
         for grade, time in zip(reached, known, strict=True):
             np.minimum.at(grade, pair, time)
-        applications = rows.select(["item", *(each.column for each in self.schema.applicant_attributes)]).take(example)
-        return Outcomes(request[np.unique(owner, return_index=True)[1]], listed[example], applications, reached)
+        return Outcomes(request[np.unique(owner, return_index=True)[1]], listed[example], reached)

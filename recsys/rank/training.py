@@ -67,9 +67,7 @@ def train(timeline: Timeline, workdir: Workdir, release: Release) -> tuple[Model
 def fit_encodings(timeline: Timeline) -> Encodings:
     schema, interactions, requests = timeline.schema, timeline.history.interactions, timeline.earlier_requests()
     is_earlier = np.concatenate([times(part["time"]) < timeline.test_start for _, part in interactions.parts()])
-    applications = interactions.select(["item", *(each.column for each in schema.applicant_attributes)]).sample(
-        is_earlier
-    )
+    applications = timeline.applications.sample(is_earlier)
     return Encodings(
         items=AttributeEncoding.fit(schema, schema.item_attributes, timeline.earlier_profiles(), requests),
         applicants=AttributeEncoding.fit(schema, schema.applicant_attributes, applications, requests),
