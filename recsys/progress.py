@@ -2,9 +2,12 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
+
+Result = TypeVar("Result")
 
 log = logging.getLogger("recsys")
 
@@ -35,3 +38,12 @@ def advance(done: float) -> None:
     start, end = _span.get()
     done = start + done * (end - start)
     log.debug("%.0f%%", 100 * done, extra={"done": done})
+
+
+def advancing(results: Iterable[Result], number: int) -> list[Result]:
+    """Waits for this many, and advances with each."""
+    found = []
+    for each in results:
+        found.append(each)
+        advance(len(found) / number)
+    return found

@@ -52,13 +52,17 @@ def spread(tasks: Iterable[Callable[[], Result]], is_light: bool = False) -> Ite
     return (task() for task in tasks) if is_alone else _on_threads(tasks)
 
 
+def cores() -> int:
+    return int(os.environ.get("OMP_NUM_THREADS", "0").partition(",")[0] or 0) or os.cpu_count() or 1
+
+
 def only_one(things: Iterable[Result]) -> tuple[bool, Iterator[Result]]:
     first = list(islice(rest := iter(things), 2))
     return len(first) < 2, chain(first, rest)
 
 
 def _on_threads(tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    with ThreadPoolExecutor(threads := min(os.cpu_count() or 1, MAX_THREADS)) as pool:
+    with ThreadPoolExecutor(threads := min(cores(), MAX_THREADS)) as pool:
         yield from (each.result() for each in ahead(map(pool.submit, tasks), threads))
 
 

@@ -35,6 +35,7 @@ class Cells:
     def read(cls, reader: TotalsReader, batch: Batch, pairs: Pairs, contexts: int) -> "Cells":
         width = sizes_of(batch.slot_starts)[pairs.request]
         slot = ranges(batch.slot_starts[pairs.request], width)
+        cell: Ints
         key, item, cell = batch.slot_key[slot], pairs.item.repeat(width), np.arange(len(slot), dtype=np.int32)
         if len(batch) > 1:
             items, place = ranked(pairs.item)

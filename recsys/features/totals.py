@@ -16,7 +16,7 @@ from recsys.database import connect, parquet, render, save
 from recsys.features.catalogue import read_item_ids
 from recsys.features.keys import Keys, Vocabulary, key_names
 from recsys.features.measures import Measures
-from recsys.progress import advance
+from recsys.progress import advancing
 from recsys.schema import OVERALL, Context, Schema
 from recsys.shards import Shards
 from recsys.spreading import Scratch, spread
@@ -92,8 +92,7 @@ def write_totals(
                 folder / "totals" / context.slug / f"{part}.parquet",
             )
             tasks.append(partial(_write_part, scratch, values, keys.take(run), measures, *paths))
-    for done, _ in enumerate(spread(tasks), 1):
-        advance(done / len(tasks))
+    advancing(spread(tasks), len(tasks))
     pq.write_table(pa.table({"context_key": pa.concat_arrays(names)}), folder / "keys.parquet")
 
 

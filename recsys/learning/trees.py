@@ -2,18 +2,20 @@
 
 import json
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import xgboost as xgb
+from threadpoolctl import threadpool_limits
 
 from recsys import spreading
 from recsys.arrays import Floats, Ints, slices
 from recsys.errors import InputError
 from recsys.learning.lists import SavedRows
+from recsys.spreading import Result
 
 MIN_ROWS_TO_SPREAD = 50_000
 """With fewer, the workers would spend longer waiting for each other than one machine takes."""
@@ -70,6 +72,20 @@ def grow(
         booster = xgb.train(parameters, training, evals=evals, **options)
     booster.set_param({"device": "cpu"})  # the rows to score are always in main memory
     return booster
+
+
+def side_by_side(fits: Sequence[Callable[[], Result]], device: str) -> Iterator[Result]:
+    """Small fits use a share of the cores better than all of them. A cluster or a GPU takes one at a time."""
+    if choose_device(device) == "cuda" or spreading.workers():
+        yield from (fit() for fit in fits)
+        return
+
+    def on_its_share(fit: Callable[[], Result]) -> Result:
+        with xgb.config_context(nthread=max(spreading.cores() // len(fits), 1)):
+            return fit()
+
+    with threadpool_limits(1, "blas"):
+        yield from spreading.spread([partial(on_its_share, fit) for fit in fits], is_light=True)
 
 
 class _Parts(xgb.DataIter):

@@ -134,8 +134,8 @@ class Encoder:
         row = owners_of(weights.indptr)
         rarest = np.zeros((rows, blocks))
         np.maximum.at(rarest, (row, self.block[weights.indices]), self.rarity[weights.indices])
-        flags, flag = np.zeros((rows, len(self.flagged) + 1), np.float32), self._flag[weights.indices]
-        flags[row, flag] = 1
+        flags = np.full((rows, len(self.flagged) + 1), np.nan, np.float32)  # XGBoost spends no time on what is missing
+        flags[row, self._flag[weights.indices]] = 1
         dense = np.hstack([records.numbers, rarest, flags[:, :-1], weights @ self.topics], dtype=np.float32)
         return Encoded(sparse.hstack([weights, self._hats(records.numbers)], "csr"), dense)
 

@@ -1,6 +1,7 @@
 """Layer one: what the market would pay, whoever asks."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,11 @@ from recsys.arrays import Floats, Ints, floats, slices, times, whole
 from recsys.config import PriceConfig
 from recsys.learning.regression import fit_ridge, fit_trees, typical_deviation
 from recsys.learning.storage import open_model, save_model
-from recsys.learning.trees import choose_device
+from recsys.learning.trees import choose_device, side_by_side
 from recsys.price.calendar import Calendar
 from recsys.price.encoding import Encoder, Tokenised
 from recsys.price.splits import NO_FOLD, assert_apart, even_sample, has_one_owner, standing
-from recsys.progress import advance
+from recsys.progress import advancing
 from recsys.schema import Schema
 from recsys.shards import Shards
 
@@ -126,10 +127,10 @@ class Market:
         def without(left_out: int) -> Regressor:
             kept = fold[rows] != left_out
             assert_apart(group[rows[kept]], group[fold == left_out])
-            advance((left_out + 1) / (folds + 1))
             return Regressor.fit(tokenised[kept], level[kept], weight[kept], group[rows[kept]], config)
 
-        shared, blind = without(NO_FOLD), [without(each) for each in range(folds) if folds > 1]
+        fits = [partial(without, each) for each in (NO_FOLD, *range(folds if folds > 1 else 0))]
+        shared, *blind = advancing(side_by_side(fits, config.device), len(fits))
         first = own[np.unique(group[own], return_index=True)[1]]
         owners = zip(records.select(["owner"]).take(first)["owner"].to_pylist(), fold[first].tolist(), strict=True)
         is_split = bool(blind) and not has_one_owner(records)

@@ -1,6 +1,7 @@
 """Layer two: how far from the market this owner will be, and how sure that is."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import xgboost as xgb
@@ -9,7 +10,7 @@ from pydantic import BaseModel
 from recsys.arrays import Floats, Ints, Mask
 from recsys.config import PriceConfig
 from recsys.learning.regression import fit_trees
-from recsys.learning.trees import choose_device
+from recsys.learning.trees import choose_device, side_by_side
 from recsys.price.evidence import Evidence
 from recsys.price.splits import standing
 
@@ -74,15 +75,18 @@ def _both_ways(evidence: Evidence, moved: Floats) -> Floats:
     return np.block([[signed, evidence.unsigned], [-signed, evidence.unsigned]])
 
 
-def held_out_errors(lessons: Lessons, unit: float, config: PriceConfig) -> Floats:
-    """Of every other period under a fit on the rest, so that calm and wild ones count; else of every other owner."""
+def fit_with_errors(lessons: Lessons, unit: float, config: PriceConfig) -> tuple[Tailor, Floats]:
+    """The errors are of every other period under a fit on the rest, so that calm and wild ones count.
+
+    With only one period, they are of every other owner.
+    """
     errors, period = np.empty(len(lessons.residual)), lessons.period
     half = (period if period.any() else standing(lessons.group, config.seed)) % 2 == 0
-    for held in (half, ~half):
-        errors[held] = lessons.residual[held] - Tailor.fit(lessons[~held], unit, config).residual(
-            lessons.evidence[held]
-        )
-    return errors
+    fits = [partial(Tailor.fit, each, unit, config) for each in (lessons, lessons[~half], lessons[half])]
+    tailor, *others = side_by_side(fits, config.device)
+    for held, other in zip((half, ~half), others, strict=True):
+        errors[held] = lessons.residual[held] - other.residual(lessons.evidence[held])
+    return tailor, errors
 
 
 class Intervals(BaseModel, frozen=True):

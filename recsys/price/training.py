@@ -16,7 +16,7 @@ from recsys.price.ledger import Ledger, absurd_beyond, past_of, soundness
 from recsys.price.market import Market, levels_of
 from recsys.price.peers import write_peers
 from recsys.price.splits import Division, even_sample, group_of, snapshots
-from recsys.price.tailoring import Intervals, Lessons, Tailor, held_out_errors
+from recsys.price.tailoring import Intervals, Lessons, Tailor, fit_with_errors
 from recsys.progress import part
 from recsys.schema import Schema
 from recsys.shards import Shards
@@ -86,7 +86,7 @@ def fit_layers(
     if len(rows):
         evidence = ledger.evidence(records.take(rows), blind[rows], as_of[rows], reader)
         lessons = Lessons(evidence, residual[rows], group[rows], as_of[rows])[evidence.is_known]
-        tailor, errors = Tailor.fit(lessons, unit, config), held_out_errors(lessons, unit, config)
+        tailor, errors = fit_with_errors(lessons, unit, config)
         is_repeat = lessons.evidence.is_repeat
     layers = Layers(market, tailor, Intervals.calibrate(residual[is_sound], errors, is_repeat), limit)
     return Fit(layers, ledger, reader, records, group, blind, as_of, is_sound)

@@ -1,11 +1,13 @@
 """Hard criteria: which items a request may be given at all."""
 
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from cachetools import TTLCache
 from propcache import cached_property
 
 from recsys.arrays import Ints, Mask, find, offsets, paired, ranges, whole
@@ -16,6 +18,10 @@ from recsys.features.totals import TotalsReader
 from recsys.schema import Schema
 from recsys.tables.columns import eligibility, rule_column
 from recsys.tables.expressions import Expression, Input
+
+_MOST_REMEMBERED = 100  # cases of one call
+_remembered: TTLCache[tuple[str, str], bool] = TTLCache(50_000, ttl=10)  # seconds, since a rule may read the clock
+_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,25 @@ class Rule:
         case, example = _distinct(paired(request_kind[pairs.request], item_kind[version]))
         inputs = {each: column.take(pairs.request[example]) for each, column in asked.items()}
         inputs |= {each: column.take(version[example]) for each, column in offered.items()}
-        return np.asarray(self.expression.holds(inputs, len(example)))[case]
+        return self._verdicts(inputs, len(example))[case]
+
+    def _verdicts(self, inputs: dict[Input, pa.Array], rows: int) -> Mask:
+        """A query costs DuckDB a millisecond or two, and online the same few cases come again and again."""
+        if rows > _MOST_REMEMBERED or not inputs:
+            return np.asarray(self.expression.holds(inputs, rows))
+        cases = [
+            (self.expression.text, repr(each))
+            for each in zip(*(column.to_pylist() for column in inputs.values()), strict=True)
+        ]
+        with _lock:
+            verdicts = list(map(_remembered.get, cases))
+        if None in verdicts:
+            verdicts = self.expression.holds(inputs, rows).to_pylist()
+            with _lock:
+                _remembered.update(
+                    (case, each) for case, each in zip(cases, verdicts, strict=True) if len(case[1]) < 500
+                )
+        return np.array(verdicts, bool)
 
 
 def _distinct(values: Ints) -> tuple[Ints, Ints]:

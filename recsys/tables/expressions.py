@@ -28,13 +28,9 @@ class Expression:
     text: str
     key: str  # its place in the config, for messages
 
-    @property
-    def _tree(self) -> exp.Expr:
-        return _parsed(self.text, self.key)
-
     @cached_property
     def inputs(self) -> list[Input]:
-        return list(dict.fromkeys(_input(column) for column in self._tree.find_all(exp.Column)))
+        return list(dict.fromkeys(_input(column) for column in _parsed(self.text, self.key).find_all(exp.Column)))
 
     def require_tables(self, *sections: str) -> None:
         """A column may be qualified by one of these sections, in the singular or the plural."""
@@ -44,17 +40,6 @@ class Expression:
                     f"{self.key} cannot read {each.table}.{each.name}: it sees only {' and '.join(sections)}."
                 )
 
-    def _sql(self, columns: Mapping[Input, pa.Array]) -> str:
-        tree = exp.paren(self._tree)
-        for column in list(tree.find_all(exp.Column)):
-            if pa.types.is_list(columns[_input(column)].type):
-                _lower_around(column, columns)
-            elif columns[_input(column)].type == pa.string():
-                _compare_as_text(column, columns)
-        for column in list(tree.find_all(exp.Column)):
-            column.replace(exp.column(f"input_{self.inputs.index(_input(column))}"))
-        return tree.sql(dialect="duckdb")
-
     def evaluate(self, columns: Mapping[Input, pa.Array], rows: int) -> pa.Array:
         """Text compares without regard to case, as context values do."""
         inputs = {f"input_{place}": columns[each] for place, each in enumerate(self.inputs)}
@@ -62,7 +47,8 @@ class Expression:
             f"{name} COLLATE NOCASE AS {name}" if column.type == pa.string() else name
             for name, column in inputs.items()
         ]
-        sql = f"SELECT {self._sql(columns)} FROM (SELECT {', '.join(['row', *caseless])} FROM inputs)"
+        selected = _sql(self, tuple(each.type for each in inputs.values()))
+        sql = f"SELECT {selected} FROM (SELECT {', '.join(['row', *caseless])} FROM inputs)"
         try:
             with connect(inputs=pa.table({"row": pa.nulls(rows, pa.int8()), **inputs})) as connection:
                 result = whole(connection.execute(sql).to_arrow_table().column(0))
@@ -93,11 +79,27 @@ def _parsed(text: str, key: str) -> exp.Expr:
     return tree
 
 
+@lru_cache(1_024)
+def _sql(expression: Expression, of_inputs: tuple[pa.DataType, ...]) -> str:
+    tree, types = (
+        exp.paren(_parsed(expression.text, expression.key)),
+        dict(zip(expression.inputs, of_inputs, strict=True)),
+    )
+    for column in list(tree.find_all(exp.Column)):
+        if pa.types.is_list(types[_input(column)]):
+            _lower_around(column, types)
+        elif types[_input(column)] == pa.string():
+            _compare_as_text(column, types)
+    for column in list(tree.find_all(exp.Column)):
+        column.replace(exp.column(f"input_{expression.inputs.index(_input(column))}"))
+    return tree.sql(dialect="duckdb")
+
+
 def _input(column: exp.Column) -> Input:
     return Input(column.table.lower(), column.name)
 
 
-def _lower_around(members: exp.Column, columns: Mapping[Input, pa.Array]) -> None:
+def _lower_around(members: exp.Column, types: Mapping[Input, pa.DataType]) -> None:
     """A set's members are lower-case and DuckDB's list functions ignore collations, so what meets them is lowered."""
     test: exp.Expr = members
     while test.parent and not isinstance(test.parent, exp.Connector | exp.If | exp.Case):
@@ -105,13 +107,13 @@ def _lower_around(members: exp.Column, columns: Mapping[Input, pa.Array]) -> Non
     for node in list(test.find_all(exp.Literal, exp.Column)):
         if isinstance(node, exp.Literal) and node.is_string:
             node.set("this", node.this.lower())
-        elif isinstance(node, exp.Column) and columns[_input(node)].type == pa.string():
+        elif isinstance(node, exp.Column) and types[_input(node)] == pa.string():
             node.replace(exp.Lower(this=node.copy()))
 
 
-def _compare_as_text(text: exp.Column, columns: Mapping[Input, pa.Array]) -> None:
+def _compare_as_text(text: exp.Column, types: Mapping[Input, pa.DataType]) -> None:
     """Codes may be all digits in one table and not in another. Left alone, DuckDB would read both as numbers."""
     if isinstance(text.parent, exp.EQ | exp.NEQ | exp.NullSafeEQ | exp.NullSafeNEQ):
         for other in list(text.parent.iter_expressions()):
-            if isinstance(other, exp.Column) and pa.types.is_integer(columns[_input(other)].type):
+            if isinstance(other, exp.Column) and pa.types.is_integer(types[_input(other)]):
                 other.replace(exp.cast(other.copy(), "text"))
