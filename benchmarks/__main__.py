@@ -13,7 +13,7 @@ QUICK = {
     "materialize": "--interactions 1000",
     "serving": f"{_SMALL} --requests 50 --folder FOLDER",
     "batch": f"{_SMALL} --requests 200 --folder FOLDER",
-    "cluster": f"{_SMALL} --requests 200 --folder FOLDER",
+    "cluster": f"{_SMALL} --history 3000 --requests 200 --folder FOLDER",
     "outgrow": "--interactions 2000 --words 20",
     "prices": "--records 500",
     "scale": "--sizes 1000 --tasks price",

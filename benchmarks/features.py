@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import print_ratio, timed, write_market
-from recsys.arrays import lottery, slices, times
+from recsys.arrays import lottery, slices
 from recsys.features.catalogue import Catalogue
 from recsys.features.definition import defined_totals
 from recsys.features.gather import Cells
@@ -46,18 +46,18 @@ def all_features(timeline: Timeline, matcher: Matcher, reader: OfflineTotals) ->
     return Pairs.joined(found), as_of
 
 
+def matcher_for(timeline: Timeline) -> Matcher:
+    config, history, schema = timeline.config, timeline.history, timeline.schema
+    vocabulary = Vocabulary.fit(schema.given, history.requests.sample(), config.features)
+    decay = Decay.fit(history.request_times, history.cutoff, config.features).centred(history.start, history.cutoff)
+    catalogue = Catalogue(history.item_ids, history.profiles)
+    return Matcher(config, vocabulary, RankMeasures(schema.feedback, decay), fit_encodings(timeline), catalogue)
+
+
 def measure(project: Project, sample: int) -> None:
-    config, history = project.config, read_history(project.config, project.folder)
-    timeline = Timeline(config, history)
-    schema, vocabulary = (
-        timeline.schema,
-        Vocabulary.fit(timeline.schema.given, history.requests.sample(), config.features),
-    )
-    decay = Decay.fit(times(history.requests["time"]), history.cutoff, config.features)
-    measures = RankMeasures(schema.feedback, decay.centred(int(timeline.request_times[0]), history.cutoff))
-    matcher = Matcher(
-        config, vocabulary, measures, fit_encodings(timeline), Catalogue(history.item_ids, history.profiles)
-    )
+    history = read_history(project.config, project.folder)
+    matcher = matcher_for(timeline := Timeline(project.config, history))
+    schema, vocabulary, measures = matcher.schema, matcher.vocabulary, matcher.measures
 
     with (workdir := Workdir.of(project)).building(project):
         workdir.feature_repo.mkdir()

@@ -17,13 +17,13 @@ from distributed import Client
 
 import recsys
 from benchmarks.common import dask_cluster, free_port
-from recsys import cluster
+from recsys import cluster, shards, spreading
 from recsys.features import totals
 from recsys.learning import regression, trees
 from recsys.price import pricer as pricing
-from recsys.rank import scorer
+from recsys.rank import lists, scorer
 from recsys.simulate.demo import FREELANCE
-from tests.markets import QUICK, command, hires, price_config
+from tests.markets import QUICK, command, hires, price_config, random_market
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +35,7 @@ def scheduler():
 @pytest.fixture(autouse=True)
 def small_tasks(monkeypatch):
     monkeypatch.setattr(totals, "FACTS_A_PART", 1_500)
+    monkeypatch.setattr(shards, "ROWS_A_SHARD", 700)
     monkeypatch.setattr(trees, "MIN_ROWS_TO_SPREAD", 1_000)
     monkeypatch.setattr(scorer, "_PAIRS_AT_ONCE", 1_000)
     monkeypatch.setattr(pricing, "_RECORDS_AT_ONCE", 20)
@@ -69,14 +70,26 @@ def test_a_run_gives_what_one_machine_gives(scheduler, tmp_path):
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
-def test_prices_trained_there_are_as_good(scheduler, tmp_path, monkeypatch):
-    grow, fits = cluster.Workers.grow, []
-    monkeypatch.setattr(cluster.Workers, "grow", lambda *given: fits.append(1) or grow(*given))
+def test_prices_and_tenure_trained_there_are_as_good(scheduler, tmp_path, monkeypatch):
+    grow, objectives = cluster.Workers.grow, set()
+    monkeypatch.setattr(
+        cluster.Workers, "grow", lambda *given: objectives.add(given[1].get("objective")) or grow(*given)
+    )
+    settings = {"layers": {"folds": 2}, "tenure": {"at_least": "years_seen", "at_most": "years_at_exit"}}
     alone, shared = (
-        recsys.run(price_config(hires(1_600), tmp_path / name, layers={"folds": 2}, cluster=address)).headline.figure
+        recsys.run(price_config(hires(1_600), tmp_path / name, cluster=address, **settings))
         for name, address in (("alone", None), ("shared", scheduler))
     )
-    assert fits and abs(alone.value - shared.value) < alone.margin
+    assert objectives == {None, "survival:aft"}
+    for figure in (lambda each: each.headline.figure, lambda each: each.tenure.concordance["tenure model"]):
+        assert abs(figure(alone).value - figure(shared).value) < figure(alone).margin
+
+
+def test_a_bad_value_is_reported_as_on_one_machine(scheduler, tmp_path):
+    frame = hires(1_600).astype({"salary": object})
+    frame.loc[[900, 1_500], "salary"] = "ask"
+    with pytest.raises(recsys.InputError, match=r'DataFrame, column "salary", row 901: "ask" is not a number \(2 such'):
+        recsys.run(price_config(frame, tmp_path, cluster=scheduler))
 
 
 def dying(marker, bend, predicted, rows):
@@ -99,18 +112,32 @@ def test_a_worker_killed_in_training_leaves_the_live_release(scheduler, tmp_path
 def test_a_worker_killed_in_each_stage_loses_and_repeats_no_row(
     scheduler, copied, recommender, redis_server, tmp_path, monkeypatch
 ):
-    spread = cluster.Workers.spread
+    spread, stages = cluster.Workers.spread, ("_attempt", "_write_part", "_pack_part", "_fill_redis", "_chunk")
 
     def killing(workers, tasks):
-        marked = ((task, tmp_path / f"killed in {task.func.__name__}") for task in tasks)
-        return spread(workers, (partial(dying_once, task, marker) for task, marker in marked))
+        marked = ((task, getattr(task.func, "__name__", "")) for task in tasks)
+        return spread(
+            workers, (partial(dying_once, task, tmp_path / name) if name in stages else task for task, name in marked)
+        )
 
     monkeypatch.setattr(cluster.Workers, "spread", killing)
     recsys.materialize(configured(copied, cluster=scheduler, store={"online": redis_server.url}))
     new = copied.parent / "new_jobs.csv"
     pd.testing.assert_frame_equal(recsys.load(copied).score(new), recommender.score(new))
     assert not any(each.differences for each in recsys.verify(copied))
-    assert len(list(tmp_path.glob("killed in *"))) == 4  # totals, postings, Redis, scoring
+    assert all((tmp_path / name).exists() for name in stages)
+
+
+def test_a_worker_killed_while_it_builds_training_lists_changes_no_figure(scheduler, tmp_path, monkeypatch):
+    monkeypatch.setattr(trees, "MIN_ROWS_TO_SPREAD", 10**9)
+    alone = recsys.run(random_market(0, tmp_path / "alone", jobs=200, people=40, days=100))
+    monkeypatch.setattr(
+        lists,
+        "spread",
+        lambda tasks: spreading.spread(partial(dying_once, each, tmp_path / "killed") for each in tasks),
+    )
+    shared = recsys.run(random_market(0, tmp_path / "shared", jobs=200, people=40, days=100) | {"cluster": scheduler})
+    assert (tmp_path / "killed").exists() and shared.splits == alone.splits
 
 
 def test_prices_and_supplied_candidates_are_the_same(scheduler, priced, pricer, copied, recommender, tmp_path):

@@ -33,7 +33,7 @@ from recsys.schema import Attribute, Context, Schema
 
 MAX_CROSS_KEYS = 10_000
 CROSS_SEPARATOR = "\x1f"
-_SEPARATOR, _NOTHING = pa.scalar(CROSS_SEPARATOR), pa.scalar("")
+_SEPARATOR, _NOTHING, _EQUALS = pa.scalar(CROSS_SEPARATOR), pa.scalar(""), pa.scalar("=")
 
 
 class Vocabulary(BaseModel, frozen=True):
@@ -112,8 +112,8 @@ def _cross(left: pa.Array, right: pa.Array) -> pa.ListArray:
     return as_lists(left_owners[from_left], joined, len(left))
 
 
-def key_names(context: Context | Attribute, values: pa.Array) -> pa.Array:
-    return pc.binary_join_element_wise(context.slug, values, "=")
+def key_names(slugs: str | pa.Array, values: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(slugs, values, _EQUALS)
 
 
 @dataclass(frozen=True)
@@ -129,9 +129,9 @@ class Slots:
         found = [members(vocabulary.values(each, table)) for each in columns]
         column = np.arange(len(found)).repeat([len(owners) for owners, _ in found])
         values = pa.concat_arrays([pa.array([], pa.string()), *(values for _, values in found)])
-        prefixes = pa.array([f"{each.slug}=" for each in columns], pa.string()).take(column)
+        slugs = pa.array([each.slug for each in columns], pa.string()).take(column)
         row = np.concatenate([np.empty(0, int), *(owners for owners, _ in found)])
-        return cls(row, column, pc.binary_join_element_wise(prefixes, values, _NOTHING))
+        return cls(row, column, key_names(slugs, values))
 
 
 @dataclass(frozen=True)

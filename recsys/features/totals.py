@@ -84,7 +84,7 @@ def write_totals(
         values = history.requests.select(columns).mapped(partial(_values, vocabulary, context))
         keys = values.query("SELECT context_value, count(*) AS requests FROM rows GROUP BY 1 ORDER BY 1")
         keys = keys.append_column("key_code", [sum(map(len, names)) + np.arange(len(keys), dtype=np.int32)])
-        names.append(key_names(context, whole(keys["context_value"])))
+        names.append(key_names(context.slug, whole(keys["context_value"])))
         (folder / "totals" / context.slug).mkdir(parents=True)
         for part, run in enumerate(_parts(keys["requests"].to_numpy() * facts_a_request, len(history.interactions))):
             paths = (

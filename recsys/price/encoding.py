@@ -85,7 +85,7 @@ def _counted(context: Context, column: pa.Array) -> tuple[sparse.csr_array, list
 def _tally(context: Context, row: Ints, tokens: pa.Array, rows: int) -> tuple[sparse.csr_array, list[str]]:
     encoded = tokens.dictionary_encode()
     counts = sparse.csr_array((np.ones(len(row)), (row, encoded.indices.to_numpy())), (rows, len(encoded.dictionary)))
-    return counts, key_names(context, encoded.dictionary).to_pylist()
+    return counts, key_names(context.slug, encoded.dictionary).to_pylist()
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from feast import FeatureView, FileSource, RepoConfig
 from feast.data_format import ParquetFormat
@@ -25,6 +24,7 @@ from feast.types import String
 from recsys.arrays import NEVER, codes, times
 from recsys.database import query, render
 from recsys.features.catalogue import read_item_ids
+from recsys.features.keys import key_names
 from recsys.features.totals import Facts, read_key_names
 from recsys.store.releases import Release
 from recsys.store.sources import FOLDER_TAG, bounds_of, describe
@@ -143,7 +143,7 @@ def _between_checkpoints(
         key, item = keys["key_code"].to_numpy(), keys["item_code"].to_numpy()
     else:
         values = keys.get("context_value", pa.repeat("", len(asked)))
-        key = codes(pc.binary_join_element_wise(Path(source["path"]).stem, values, "="), read_key_names(facts.folder))
+        key = codes(key_names(Path(source["path"]).stem, values), read_key_names(facts.folder))
         item = codes(keys["item_id_text"], read_item_ids(facts.folder))
     return {"worked_out": facts.totals(Release.open(facts.folder).measures, moments, key, item)}
 

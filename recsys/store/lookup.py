@@ -29,11 +29,11 @@ def lookup(release: Release, online: OnlineTotals, items: Ints, given: Mapping[s
             )
         columns[context.column] = read_value(value, context, release.manifest.config)
 
-    labels, names = ["overall"], [key_names(schema.contexts[0], pa.array([""]))]
+    labels, names = ["overall"], [key_names(schema.contexts[0].slug, pa.array([""]))]
     for context in schema.contexts[1:]:
         if all(part.column in columns for part in context.parts or [context]):
             _, values = members(release.manifest.vocabulary.values(context, pa.table(columns)))
-            names.append(key_names(context, values))
+            names.append(key_names(context.slug, values))
             shown = [columns[context.column][0]] * len(values) if context.kind == "number" else values
             labels += [f"{context.name}={str(value).replace(CROSS_SEPARATOR, ' x ')}" for value in shown]
     keys = Keys(pa.concat_arrays(names), np.full(len(labels), release.manifest.cutoff))
