@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -16,12 +17,15 @@ from hypothesis import strategies as st
 import recsys
 from recsys import InputError, shards
 from recsys.collaborative import archive, fitting
+from recsys.config import Source
 from recsys.evaluation.report import MODEL
 from recsys.project import Project
 from recsys.shards import Shards
 from recsys.simulate.demo import FREELANCE
 from recsys.tables import text_files
+from recsys.tables.new import open_in_parts
 from recsys.tables.records import read_records
+from recsys.tables.sheet import Habits
 from tests.markets import QUICK, config_for, error_of, hires, history_of, price_config, random_market
 
 
@@ -122,11 +126,70 @@ def test_types_and_keys_may_change_from_part_to_part(tmp_path, values):
         assert outcome(config) == whole and not isinstance(whole, str)
 
 
+ZONED = pd.to_datetime(["2024-01-01 23:30", "2023-05-05 01:00"], utc=True)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "sql"),
+    [
+        ([True, False], [np.nan] * 2, "x"),
+        (ZONED.tz_localize(None), [np.nan] * 2, "year(x)"),
+        ([1, 2], pd.array([None] * 2, "string"), "x * 2"),
+        (ZONED, ZONED.tz_convert("Asia/Tokyo"), "hour(x)"),
+        (
+            pd.Categorical(["a", "b"], [*"ab", *map(str, range(100))]),
+            pd.Categorical(["c", None], [*map(str, range(100, 200)), "c"]),
+            "length(x)",
+        ),
+    ],
+)
+def test_the_files_of_a_pattern_may_type_a_column_differently(tmp_path, first, second, sql):
+    config = with_column(tmp_path, [0], {"y": {"kind": "number", "sql": sql}})
+    for place, values in enumerate([first, second]):
+        pd.DataFrame({"job": [2 * place, 2 * place + 1], "posted": "2024-01-01", "x": values}).to_parquet(
+            tmp_path / f"{place}.parquet"
+        )
+    config["requests"]["source"] = str(tmp_path / "*.parquet")
+    whole = outcome(config)
+    with shards_of(2):
+        assert outcome(config) == whole and not isinstance(whole, str)
+
+
+def test_true_and_false_in_one_part_bar_numbers_from_another():
+    jobs = pd.DataFrame({"job": [1], "posted": "2024-01-01"})
+    rows = pd.DataFrame(
+        {"job": 1, "person": range(4), "applied": "2024-01-02", "hired": ["true", "false", "5", "-1"], "hired_at": None}
+    )
+    with shards_of(2):
+        assert 'row 3: "5" is not true or false (2 such rows)' in error_of(config_for(jobs, rows))
+
+
+def test_a_new_file_whose_parts_are_at_odds_with_a_saved_reading():
+    frame = pd.DataFrame({"x": ["1,5", "$1,200"]})
+    with shards_of(1), pytest.raises(InputError, match='row 1: "1,5" is not a number'):
+        sheets = open_in_parts(
+            frame, Source(path="old.csv"), "records", ["x"], {"records": Habits(readings={"x": ["."]})}
+        )
+        sheets.typed(lambda sheet: pa.table({"x": sheet.typed("x", "number", "")}))
+
+
+def test_unused_columns_of_any_type_come_back_from_pricing(priced, pricer, tmp_path):
+    given = pa.Table.from_pandas(pd.read_csv(priced.parent / "new_positions.csv")[:4])
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.zeros((4, 2, 2)))
+    given = given.append_column("tensor", tensors).append_column("part", [["a", None, "b", "b"]])
+    pq.write_to_dataset(given, tmp_path / "new.parquet", partition_cols=["part"])
+    whole = pa.concat_tables(pricer.stream(tmp_path / "new.parquet"))
+    with shards_of(1):
+        assert pa.concat_tables(pricer.stream(tmp_path / "new.parquet")) == whole
+    assert whole["part"].to_pylist() == [None, "a", "b", "b"] and whole["tensor"].type == tensors.type
+
+
 def test_errors_count_and_place_rows_across_parts(tmp_path):
-    config = with_column(tmp_path, ["1", "2", "3", "ask", "5", "6", "ask", "ask"], {"x": "number"})
+    config = with_column(tmp_path, ["1", "2", "3", "ask", "5", "6", "ask", "ask"], {"x": "number", "z": "number"})
+    pd.read_csv(tmp_path / "jobs.csv").assign(z=["oops", *"2345678"]).to_csv(tmp_path / "jobs.csv", index=False)
     with shards_of(3):
         assert 'column "x", row 4: "ask" is not a number (3 such rows).\nCorrect them' in error_of(config)
-        (tmp_path / "jobs.csv").write_text("job,posted,x\n" + "".join(f"{job},2024-01-01,1\n" for job in "1234526"))
+        (tmp_path / "jobs.csv").write_text("job,posted,x,z\n" + "".join(f"{job},2024-01-01,1,1\n" for job in "1234526"))
         assert 'column "job", row 6: "2" is also on row 2 (1 such row)' in error_of(config)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.arrays import Floats, Index, Ints, Mask, copied, slices, whole
+from recsys.arrays import Floats, Index, Ints, Mask, slices, whole
 from recsys.config import PriceConfig
 from recsys.features.gather import Cells
 from recsys.features.keys import Batch, Pairs, Vocabulary
@@ -72,7 +72,12 @@ class Ledger:
     def evidence(self, records: pa.Table, market: Floats, as_of: Ints, reader: TotalsReader) -> Evidence:
         """`records` is not empty, and `market` is blind to their owners."""
         runs = slices(len(records), _RECORDS_AT_ONCE)
-        tasks = (partial(self._read, copied(records, run), market[run], as_of[run], reader) for run in runs)
+        return Evidence.joined([self._read(records[run], market[run], as_of[run], reader) for run in runs])
+
+    def past_evidence(self, records: Shards, rows: Ints, market: Floats, as_of: Ints, reader: TotalsReader) -> Evidence:
+        """The same for some rows of the history, on any workers. The arrays are of all rows."""
+        runs = (rows[run] for run in slices(len(rows), _RECORDS_AT_ONCE))
+        tasks = (partial(self._read, records.take(run), market[run], as_of[run], reader) for run in runs)
         return Evidence.joined(list(spread(tasks)))
 
     def _read(self, records: pa.Table, market: Floats, as_of: Ints, reader: TotalsReader) -> Evidence:

@@ -21,6 +21,7 @@ from recsys.price.layers import Layers
 from recsys.price.ledger import Ledger
 from recsys.price.market import to_level, to_value
 from recsys.price.tenure import Tenure
+from recsys.shards import Shards
 from recsys.store.loaded import Loaded
 from recsys.store.lookup import Features
 from recsys.store.releases import Release
@@ -32,6 +33,7 @@ from recsys.tables.new import TableLike, as_list, open_in_parts, open_whole, rea
 from recsys.tables.raw import Rows, fold
 from recsys.tables.records import as_owners, open_new_records, typed_new_records
 from recsys.tables.sheet import Sheet
+from recsys.tables.sheets import Sheets
 
 OUTPUTS = ("market", "tailored", "delta", "low", "high")
 MAX_OFFERS = 200
@@ -89,15 +91,9 @@ class Pricer(Loaded[PriceConfig]):
         listed, named = self._listed(offers)
         sheets, absent = open_new_records(open_in_parts, path, self.config, self.manifest.habits, named)
         typed = sheets.typed(partial(self._typed, listed, absent, self.present))
-        runs, ahead = tee(
-            (sheet.table[run], copied(records, run))
-            for sheet, (_, part) in zip(sheets, typed.parts(), strict=True)
-            for records in [part.read()]
-            for run in _runs(records)
-        )
-        for (given, _), columns in zip(
-            runs, self._spread(partial(self._priced, each) for _, each in ahead), strict=True
-        ):
+        runs, ahead = tee(_side_by_side(sheets, typed))
+        priced = self._spread(partial(self._priced, records) for _, records in ahead)
+        for (given, _), columns in zip(runs, priced, strict=True):
             rows = given.rename_columns(_distinct(given.column_names))
             for name, column in columns.items():
                 rows = rows.append_column(_unused(name, sheets.header), [pa.array(column, from_pandas=True)])
@@ -216,6 +212,13 @@ class Pricer(Loaded[PriceConfig]):
 
 def _runs(records: pa.Table) -> list[slice]:
     return list(slices(len(records), _RECORDS_AT_ONCE)) or [slice(0, 0)]
+
+
+def _side_by_side(sheets: Sheets, typed: Shards) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """Each run of rows as it was given, and typed."""
+    for sheet, (_, part) in zip(sheets, typed.parts(), strict=True):
+        records = part.read()
+        yield from ((sheet.table[run], copied(records, run)) for run in _runs(records))
 
 
 def _unused(name: str, taken: Sequence[str]) -> str:

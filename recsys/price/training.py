@@ -43,7 +43,7 @@ class Fit:
         return levels_of(self.records, self.ledger.config) - self.blind
 
     def evidence(self, rows: Ints) -> Evidence:
-        return self.ledger.evidence(self.records.take(rows), self.blind[rows], self.as_of[rows], self.reader)
+        return self.ledger.past_evidence(self.records, rows, self.blind, self.as_of, self.reader)
 
 
 def fit_layers(
@@ -84,7 +84,7 @@ def fit_layers(
     errors: Floats = np.empty(0)
     tailor, is_repeat = Tailor(None, unit), np.empty(0, bool)
     if len(rows):
-        evidence = ledger.evidence(records.take(rows), blind[rows], as_of[rows], reader)
+        evidence = ledger.past_evidence(records, rows, blind, as_of, reader)
         lessons = Lessons(evidence, residual[rows], group[rows], as_of[rows])[evidence.is_known]
         tailor, errors = fit_with_errors(lessons, unit, config)
         is_repeat = lessons.evidence.is_repeat

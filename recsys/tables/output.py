@@ -108,7 +108,7 @@ def _flat(table: pa.Table) -> pa.Table:
             return pc.if_else(column.is_valid(), pa.array(cells, pa.string()), None)
         if isinstance(column.type, pa.BaseExtensionType) or pa.types.is_binary(column.type):
             return pa.array([None if each is None else str(each) for each in column.to_pylist()], pa.string())
-        return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+        return column
 
     return pa.table([flat(column) for column in table.columns], names=table.column_names)
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsys.arrays import Ints
 
@@ -118,10 +119,15 @@ def from_values(values: Any) -> pa.Array:
         if pa.types.is_temporal(column.type) and getattr(values, "dtype", "O") == "O" and _is_mixed(values):
             raise pa.ArrowTypeError  # it would cut off times of day, and take numbers for dates
         if not isinstance(column.type, pa.BaseExtensionType):  # such as a UUID
-            return column
+            return decoded(column)
     except (pa.ArrowException, OverflowError, TypeError):
         pass
     return _as_texts(values)
+
+
+def decoded(column: pa.Array) -> pa.Array:
+    """Each piece of a source may have a dictionary of its own."""
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
 def _as_texts(values: Any) -> pa.Array:
@@ -167,25 +173,30 @@ def stacked(parts: Sequence[RawTable]) -> RawTable:
     )
 
 
-def outline(parts: Sequence[RawTable]) -> RawTable:
-    """The columns that stacking the parts would give, with no rows. Types that have nothing in common make text."""
-    empty = [replace(part, table=part.table.schema.empty_table(), numbers=None, files=()) for part in parts]
-    return stacked(empty)
+def witnesses(part: RawTable) -> RawTable:
+    """Two rows that stack with other parts into the same types as all of its rows would."""
+
+    def of(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+        if pa.types.is_integer(column.type):  # which a float may not be able to hold
+            return pa.array(pc.min_max(column).as_py().values(), column.type)
+        return column.take([max(pc.index(column.is_valid(), True).as_py(), 0)] * 2)
+
+    return replace(part, table=_table(part.table.column_names, list(map(of, part.table.columns)), 2), numbers=None)
 
 
 def conformed(part: RawTable, like: RawTable) -> RawTable:
-    """With the columns of an outline."""
+    """With the columns and the types of a table that has no rows."""
     both = stacked([like, part])
-    return replace(
-        both,
-        table=_table(
-            like.table.column_names, list(map(_as_type, both.table.columns, like.table.schema.types)), len(part)
-        ),
-    )
+    columns = list(map(_as_type, both.table.columns, like.table.schema.types))
+    return replace(both, table=_table(like.table.column_names, columns, len(part)))
 
 
 def _as_type(column: pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
-    return _as_texts(column.to_pylist()) if kind == pa.string() != column.type else column
+    if column.type == kind:
+        return column
+    if column.null_count == len(column):
+        return pa.nulls(len(column), kind)
+    return _as_texts(column.to_pylist()) if kind == pa.string() else column.cast(kind)
 
 
 def _distinct(names: Sequence[str]) -> dict[tuple[str, int], str]:
@@ -198,5 +209,4 @@ def _joined(columns: Sequence[pa.Array | pa.ChunkedArray]) -> pa.Array | pa.Chun
     try:
         return pa.concat_tables([pa.table({"": each}) for each in columns], promote_options="permissive").column(0)
     except pa.ArrowException:
-        values = [value for each in columns for value in each.to_pylist()]
-        return from_values(values) if values else pa.array([], pa.string())
+        return from_values([value for each in columns for value in each.to_pylist()])

@@ -62,6 +62,7 @@ class Sheet:
         self.header, self.table = raw.header, raw.table
         self.rows: Ints = np.arange(first_row, first_row + len(raw))  # those that are kept
         self.left_out: dict[str, int] = {}  # by the reason
+        self.columns_read = 0
         self._raw, self._first_row = replace(raw, table=None, numbers=raw.row_numbers), first_row
         self._spelling = Spelling.of(source, raw.semicolons)
         self._before, self._agreed, self.habits = habits, agreed or _NOTHING, habits.copied()
@@ -72,7 +73,9 @@ class Sheet:
     def shown(self) -> Habits:
         """What was agreed, with what the values that have been read add to it."""
         readings = {
-            name: each for name, each in self.habits.readings.items() if each != self._before.readings.get(name, [])
+            name: each
+            for name, each in self.habits.readings.items()
+            if name in self._agreed.readings or each != self._before.readings.get(name, [])
         }
         return Habits(kinds=self._inferred, readings=readings)
 
@@ -115,8 +118,7 @@ class Sheet:
             )
         if len(found) > 1:
             raise InputError(f'{self.label} has {len(found)} columns called "{name}", which {key} needs. Rename one.')
-        column = whole(self.table.column(found[0]))
-        return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        return whole(self.table.column(found[0]))
 
     def typed(self, name: str, kind: ValueKind, key: str) -> pa.Array:
         return self.parse(self.raw(name, key), name, kind)
@@ -163,6 +165,7 @@ class Sheet:
         return replace(self._spelling, settled=self.habits.readings.setdefault(name, []), is_binding=is_binding)
 
     def parse(self, column: pa.Array, name: str, kind: ValueKind) -> pa.Array:
+        self.columns_read += 1
         try:
             return parse(column, kind, self._spelling_of(name))
         except BadValues as bad:

@@ -15,22 +15,22 @@ from recsys.database import render
 from recsys.errors import InputError, count
 from recsys.shards import File, Shards, recut
 from recsys.spreading import Scratch, only_one, spread
-from recsys.tables.raw import RawTable, conformed, fold, outline, stacked
+from recsys.tables.raw import RawTable, conformed, fold, stacked, witnesses
 from recsys.tables.sheet import BadRows, Habits, Sheet, label_of
-from recsys.tables.values import INFERRED
+from recsys.tables.values import INFERRED, READINGS
 
 
 @dataclass(frozen=True)
 class _Part:
-    raw: RawTable  # with no rows, where they are in a file
+    raw: RawTable  # only its witnesses, where it is in a file
     rows: int
     path: Path | None = None
 
     @classmethod
     def put_away(cls, raw: RawTable, path: Path) -> "_Part":
         """As Arrow's own file, which keeps every type and any repeated name."""
-        feather.write_feather(raw.table.append_column("", [raw.row_numbers]).unify_dictionaries(), path)
-        return cls(replace(raw, table=raw.table.schema.empty_table(), numbers=None), len(raw), path)
+        feather.write_feather(raw.table.append_column("", [raw.row_numbers]), path)
+        return cls(witnesses(raw), len(raw), path)
 
     def read(self, like: RawTable) -> RawTable:
         if self.path is None:
@@ -43,9 +43,11 @@ class _Part:
 @dataclass(frozen=True)
 class _Attempt:
     result: File | InputError
+    given: Habits
     shown: Habits
     habits: Habits
     left_out: dict[str, int]
+    columns_read: int
 
 
 class Sheets:
@@ -58,7 +60,9 @@ class Sheets:
             _Part(raw, len(raw)) if is_small else _Part.put_away(raw, self._scratch.path / f"{place}.arrow")
             for place, raw in enumerate(raws)
         ]
-        self._outline = outline([part.raw for part in self._parts])
+        self._outline = replace(
+            every := stacked([part.raw for part in self._parts]), table=every.table[:0], numbers=None, files=()
+        )
         self._starts = np.cumsum([0, *(part.rows for part in self._parts)])
         self.header, self.habits, self.left_out = self._outline.header, habits, Counter[str]()
 
@@ -82,14 +86,14 @@ class Sheets:
             tasks = (partial(_attempt, self._opener(place), agreed, work, scratch) for place in stale)
             attempts |= dict(zip(stale, spread(tasks, is_light=True), strict=True))
             agreed = _agreement([agreed, *(attempts[place].shown for place in stale)])
-            attempts = {place: each for place, each in sorted(attempts.items()) if each.shown == agreed}
-        results = [each.result for each in attempts.values()]
+            attempts = {place: each for place, each in sorted(attempts.items()) if agreed in (each.given, each.shown)}
+        results = [each.result for each in sorted(attempts.values(), key=lambda each: each.columns_read)]
         if errors := [each for each in results if isinstance(each, InputError)]:
             raise _together(errors)
         for each in attempts.values():
             self.left_out.update(each.left_out)
         self.habits = attempts[0].habits
-        return Shards.kept(scratch, [each for each in results if isinstance(each, File)])
+        return Shards.kept(scratch, [each.result for each in attempts.values() if isinstance(each.result, File)])
 
     def refuse_repeats(self, name: str, typed: Shards, fix: str, key: str = "id") -> None:
         """`typed` has each row's place in the source as `row`, and `key` is SQL over it."""
@@ -132,18 +136,18 @@ def _attempt(
         result: File | InputError = File.of(work(sheet), scratch)
     except InputError as error:
         result = error.with_traceback(None)
-    return _Attempt(result, sheet.shown, sheet.habits, sheet.left_out)
+    return _Attempt(result, agreed, sheet.shown, sheet.habits, sheet.left_out, sheet.columns_read)
 
 
 def _agreement(shown: Sequence[Habits]) -> Habits:
-    """The widest kind, and a reading that was called for, "." if both were. It moves one way, so the rereading ends."""
+    """The widest kind, and the most certain reading. Each moves only one way, so the rereading ends."""
     agreed = Habits()
     for each in shown:
         for name, kind in each.kinds.items():
             agreed.kinds[name] = max(kind, agreed.kinds.get(name, kind), key=INFERRED.index)
         for name, readings in each.readings.items():
             agreed.readings[name] = min(
-                agreed.readings.get(name, readings), readings, key=lambda own: (len(own), own in ([","], ["mdy"]))
+                agreed.readings.get(name, readings), readings, key=lambda own: (len(own), READINGS.index(own[0]))
             )
     return agreed
 

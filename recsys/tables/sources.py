@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from recsys.config import Source
 from recsys.errors import InputError
-from recsys.tables.raw import ROWS_AT_ONCE, RawTable, Rows, Wanted, fold, numbered, of_columns, stacked
+from recsys.tables.raw import ROWS_AT_ONCE, RawTable, Rows, Wanted, decoded, fold, numbered, of_columns, stacked
 from recsys.tables.text_files import read_delimited, read_json_lines
 
 PARQUET_ENDINGS = (".parquet", ".pq")
@@ -107,11 +107,15 @@ def _read_parquet(path: Path, wanted: Wanted) -> Iterator[RawTable]:
     dataset = pq.ParquetDataset(path)
     header = dataset.schema.names
     names = [header[each] for each in wanted.places(header)]
-    yield RawTable(header, dataset.schema.empty_table().select(names))
+
+    def piece(rows: pa.Table) -> RawTable:
+        return RawTable(header, pa.table(list(map(decoded, rows.columns)), names=names) if names else rows)
+
+    yield piece(pa.Table.from_batches([], dataset.schema).select(wanted.places(header)))
     for file in dataset.fragments:
         for group in file.split_by_row_group():
-            for rows in group.to_batches(dataset.schema, names, batch_size=ROWS_AT_ONCE, batch_readahead=0):
-                yield RawTable(header, pa.table(rows))
+            batches = group.to_batches(dataset.schema, names, batch_size=ROWS_AT_ONCE, batch_readahead=0)
+            yield from map(piece, map(pa.table, batches))
 
 
 def _require_alike(headers: dict[str, dict[str, str]], wanted: Wanted) -> None:

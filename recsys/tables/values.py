@@ -12,11 +12,15 @@ import pyarrow.compute as pc
 from recsys.arrays import Ints, as_lists, floats, members, paired, unpaired, whole
 from recsys.config import STEP, Kind, Source
 from recsys.database import query, render
+from recsys.tables.raw import decoded
 
 ValueKind = Kind | Literal["id", "integer", "flag", "outcome", "date", "step", "position"]
 
 INFERRED: tuple[ValueKind, ...] = ("integer", "number", "flag", "date", "text", "set")
 """A column is of the first of these kinds that fits all of its values."""
+
+READINGS = ("flag", ".", ",", "dmy", "mdy")
+"""Where parts of a column call for different readings, the first of these binds the rest."""
 
 MAX_MEMBERS = 1_000
 MAX_NUMBER = 1e24  # so that sums of them still fit the model's 32-bit floats
@@ -66,9 +70,7 @@ class BadValues(Exception):
 
 def parse(column: pa.Array | pa.ChunkedArray, kind: ValueKind, spelling: Spelling) -> pa.Array:
     """Raises BadValues rather than drop or guess."""
-    column = whole(column)
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = decoded(whole(column))
     if len(column) == 1 and kind in ("id", "category", "set") and (value := _small(column)) is not None:
         return _parse_one(value, column.type, kind, spelling.missing)
     return _PARSERS[kind](column, spelling)
@@ -297,11 +299,12 @@ def _flag(column: pa.Array, spelling: Spelling) -> pa.Array:
 
 def _outcome(column: pa.Array, spelling: Spelling) -> pa.Array:
     """A number, or true and false as 1 and 0."""
-    if not _is_number(column) and not pa.types.is_boolean(column.type):
-        words = pa.array([word for word in _TRUE + _FALSE if word.isalpha()])
-        if _any(pc.is_in(pc.utf8_lower(_text(column, spelling)), words)):
-            column = _flag(column, spelling)
-    return _number(column, spelling)
+    if _is_number(column) or pa.types.is_boolean(column.type):
+        return _number(column, spelling)
+    words = pa.array([word for word in _TRUE + _FALSE if word.isalpha()])
+    if _any(pc.is_in(pc.utf8_lower(_text(column, spelling)), words)):
+        spelling.settled[:] = ["flag"]
+    return _number(_flag(column, spelling) if spelling.settled == ["flag"] else column, spelling)
 
 
 def _date(column: pa.Array, spelling: Spelling) -> pa.Array:
