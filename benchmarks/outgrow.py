@@ -23,7 +23,7 @@ _ROWS_AT_ONCE = 20_000
 
 
 def write(folder: Path, interactions: int, words: int) -> None:
-    config, random = write_market(folder, interactions), np.random.default_rng(0)
+    config, random = write_market(folder, interactions, evaluation={"user_share": 0}), np.random.default_rng(0)
     rows, path = pq.read_table(folder / "applications.parquet"), folder / "applications.parquet"
     vocabulary = pa.array([f"word{number}" for number in range(1_000)])
     sentences = pc.binary_join(_runs(vocabulary.take(random.integers(1_000, size=100_000)), 10), " ")
