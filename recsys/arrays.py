@@ -15,7 +15,7 @@ Mask = NDArray[np.bool_]
 
 NEVER = np.iinfo(np.int64).max
 BEFORE_ALL = -9 * 10**15  # any time that a table may hold
-_FEW = 2_000
+_FEW, _LARGEST_TABLE = 2_000, 40_000_000
 _TIME, _FLOAT = pa.timestamp("us"), pa.float64()
 
 
@@ -73,9 +73,11 @@ def ranked(values: Ints) -> tuple[Ints, Ints]:
         ordered, is_first = np.sort(values), np.ones(len(values), bool)
         is_first[1:] = ordered[1:] != ordered[:-1]
         return (distinct := ordered[is_first]), distinct.searchsorted(values)
-    if (span := int(values.max()) - int(least := values.min()) + 1) > 32 * len(values):
-        return np.unique(values, return_inverse=True)
-    is_met, place = np.zeros(span, bool), np.empty(span, np.int32)  # a table of them all is faster than sorting
+    if (span := int(values.max()) - int(least := values.min()) + 1) > min(32 * len(values), _LARGEST_TABLE):
+        encoded = pa.array(values).dictionary_encode()
+        distinct, place = np.unique(encoded.dictionary.to_numpy(), return_inverse=True)
+        return distinct, place[encoded.indices.to_numpy()]
+    is_met, place = np.zeros(span, bool), np.empty(span, np.int32)  # a table of them all is faster than hashing
     is_met[values := values - least] = True
     distinct = np.flatnonzero(is_met)
     place[distinct] = np.arange(len(distinct))

@@ -28,6 +28,7 @@ from recsys.spreading import ahead
 
 CONNECT_SECONDS = 10
 WAIT_FOR_WORKERS_SECONDS = 60
+_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "1GB"}  # a task may carry the catalogue
 
 Arrays = dict[str, np.ndarray]
 
@@ -35,9 +36,7 @@ Arrays = dict[str, np.ndarray]
 @contextmanager
 def connected(address: str, workdir: Path, reads_sqlite: bool) -> Iterator["Workers"]:
     with ExitStack() as stack:
-        stack.enter_context(
-            dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"})
-        )  # a task may carry the catalogue
+        stack.enter_context(dask.config.set(_SETTINGS))
         if address == "local":
             settings = {"n_workers": CPU_COUNT, "threads_per_worker": 1, "dashboard_address": None}
             local = stack.enter_context(LocalCluster(host="127.0.0.1", silence_logs=logging.ERROR, **settings))

@@ -48,8 +48,8 @@ class Shards:
     schema: pa.Schema
 
     @classmethod
-    def of(cls, *tables: pa.Table) -> "Shards":
-        return cls.kept(scratch := Scratch(), [File.of(each, scratch) for each in recut(tables)])
+    def of(cls, table: pa.Table) -> "Shards":
+        return cls.kept(scratch := Scratch(), [File.of(each, scratch) for each in recut([table])])
 
     @classmethod
     def made_by(cls, tasks: Iterable[Callable[[], pa.Table]]) -> "Shards":

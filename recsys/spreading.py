@@ -53,10 +53,12 @@ def spread(tasks: Iterable[Callable[[], Result]], is_light: bool = False) -> Ite
 
 
 def cores() -> int:
+    """As many as XGBoost and PyTorch use."""
     return int(os.environ.get("OMP_NUM_THREADS", "0").partition(",")[0] or 0) or os.cpu_count() or 1
 
 
 def only_one(things: Iterable[Result]) -> tuple[bool, Iterator[Result]]:
+    """Whether there is at most one, and all of them."""
     first = list(islice(rest := iter(things), 2))
     return len(first) < 2, chain(first, rest)
 

@@ -101,9 +101,8 @@ class Fitter:
         archive = self.archive
         first, *rest = archive.spans(as_of, min(since, archive.start_of_last(_BUDGET_FOR_RANKER, as_of)))
         events, time = archive.events(first)
-        return _Reading(
-            as_of, *archive.described(first, events), time, [partial(archive.lesson, each) for each in rest]
-        )
+        more: list[Lesson] = [partial(archive.lesson, each) for each in rest]
+        return _Reading(as_of, *archive.described(first, events), time, more)
 
     def _is_enough(self, reading: _Reading) -> bool:
         return len(reading) >= (MIN_EVENTS if self.archive.config.ranker.enabled else 1)

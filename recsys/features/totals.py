@@ -87,11 +87,9 @@ def write_totals(
         names.append(key_names(context.slug, whole(keys["context_value"])))
         (folder / "totals" / context.slug).mkdir(parents=True)
         for part, run in enumerate(_parts(keys["requests"].to_numpy() * facts_a_request, len(history.interactions))):
-            paths = (
-                kept / "keys" / f"{context.slug}.{part}.parquet",
-                folder / "totals" / context.slug / f"{part}.parquet",
-            )
-            tasks.append(partial(_write_part, scratch, values, keys.take(run), measures, *paths))
+            request_keys = kept / "keys" / f"{context.slug}.{part}.parquet"
+            path = folder / "totals" / context.slug / f"{part}.parquet"
+            tasks.append(partial(_write_part, scratch, values, keys.take(run), measures, request_keys, path))
     advancing(spread(tasks), len(tasks))
     pq.write_table(pa.table({"context_key": pa.concat_arrays(names)}), folder / "keys.parquet")
 
@@ -120,13 +118,10 @@ def _parts(facts: Floats, interactions: int) -> list[Ints]:
 def _write_part(
     scratch: Scratch, values: Shards, keys: pa.Table, measures: Measures, request_keys: Path, path: Path
 ) -> None:
-    stored = {"facts": scratch.path / "coarse", "items": scratch.path / "items.parquet"}
-    with connect(
-        keys=keys, asked=values.sql, **{name: f"FROM {parquet(each)}" for name, each in stored.items()}
-    ) as connection:
-        connection.execute(
-            "CREATE TEMPORARY TABLE request_keys AS SELECT request, key_code FROM asked JOIN keys USING (context_value)"
-        )
+    facts, items = (f"FROM {parquet(scratch.path / name)}" for name in ("coarse", "items.parquet"))
+    keyed = "SELECT request, key_code FROM asked JOIN keys USING (context_value)"
+    with connect(facts=facts, items=items, keys=keys, asked=values.sql) as connection:
+        connection.execute(f"CREATE TEMPORARY TABLE request_keys AS {keyed}")
         save(connection, "FROM request_keys", request_keys)
         save(connection, render("running_totals", measures=measures, by_item=False, has_base=False), path)
 

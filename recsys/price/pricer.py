@@ -91,7 +91,7 @@ class Pricer(Loaded[PriceConfig]):
         listed, named = self._listed(offers)
         sheets, absent = open_new_records(open_in_parts, path, self.config, self.manifest.habits, named)
         typed = sheets.typed(partial(self._typed, listed, absent, self.present))
-        runs, ahead = tee(_side_by_side(sheets, typed))
+        runs, ahead = tee(_given_and_typed(sheets, typed))
         priced = self._spread(partial(self._priced, records) for _, records in ahead)
         for (given, _), columns in zip(runs, priced, strict=True):
             rows = given.rename_columns(_distinct(given.column_names))
@@ -214,7 +214,7 @@ def _runs(records: pa.Table) -> list[slice]:
     return list(slices(len(records), _RECORDS_AT_ONCE)) or [slice(0, 0)]
 
 
-def _side_by_side(sheets: Sheets, typed: Shards) -> Iterator[tuple[pa.Table, pa.Table]]:
+def _given_and_typed(sheets: Sheets, typed: Shards) -> Iterator[tuple[pa.Table, pa.Table]]:
     """Each run of rows as it was given, and typed."""
     for sheet, (_, part) in zip(sheets, typed.parts(), strict=True):
         records = part.read()

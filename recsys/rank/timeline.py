@@ -31,8 +31,8 @@ class Window:
 class Outcomes:
     """What became of a window's lists. `pairs` are distinct and in order, with a list in place of a request.
 
-    request      (lists,): the request that stands for each list
-    reached      (grades, pairs): when each grade became known to be reached, lowest first; NEVER if it did not
+    request  (lists,): the request that stands for each list
+    reached  (grades, pairs): when each grade became known to be reached, lowest first; NEVER if it did not
     """
 
     request: Ints

@@ -175,10 +175,8 @@ def _judge_new_users(maker: ListMaker, towers: TowerSchedule, folder: Path, like
     """The held-out users are taken out of the totals and the towers too, so that nothing of theirs is seen anywhere."""
     timeline, config, measures = maker.timeline, maker.timeline.config, maker.matcher.measures
     hidden = lottery(timeline.user, config.seed) < config.evaluation.user_share
-    earlier, history = (
-        timeline.history.requests.sample(timeline.is_earlier & ~hidden),
-        timeline.history.without_requests(hidden),
-    )
+    history = timeline.history.without_requests(hidden)
+    earlier = history.requests.sample(timeline.is_earlier & ~hidden)
     vocabulary = Vocabulary.fit(timeline.schema.given, earlier, config.features)
     write_totals(history, timeline.schema, vocabulary, measures, folder, timeline.checkpoints)
     matcher = replace(maker.matcher, vocabulary=vocabulary, vintages=None)

@@ -72,9 +72,8 @@ class History(Past):
 
     def successes(self, schema: Schema) -> Shards:
         """The request and the `time` at which each became known. With no target, every interaction is one."""
-        value, time = (
-            (f"{schema.targets[0]}_{end}" for end in ("value", "known_at")) if schema.targets else ("1", "time")
-        )
+        target = next(iter(schema.targets), None)
+        value, time = (f"{target}_value", f"{target}_known_at") if target else ("1", "time")
         return self.interactions.through(
             f"SELECT request, {time} AS time FROM rows WHERE {value} > 0 AND epoch_us({time}) < {self.cutoff}"
         )
@@ -143,10 +142,8 @@ class _Reader(Intake):
         described = [name for name in events.column_names if name not in ("time", *outcome)]
         order = {"described": described, "rest": outcome, "stamps": outcome[2::2], "user": schema.user, "step": STEP}
         events = events.through(render("rank/order_events", by_position=config.time_kind == "position", **order))
-        requests, rows = (
-            events.select(["time", *described, "request", "alike"]),
-            events.select(["request", "time", *outcome]),
-        )
+        requests = events.select(["time", *described, "request", "alike"])
+        rows = events.select(["request", "time", *outcome])
         return requests, rows, opened.sheets.holds_integers(spec.item)
 
     def _read_profiles(self, spec: Items) -> tuple[pa.Table, bool]:
@@ -155,14 +152,10 @@ class _Reader(Intake):
         wanted = [spec.id, *columns.needed(spec.attributes, "items.attributes"), *rule.values()]
         opened = self.open("items", spec, spec.time, wanted, spec.attributes)
         profiles = self.typed(opened, partial(_typed_profiles, self.config, spec), "items to recommend")
+        key, fix = "id", "Keep one row an item, or set items.time if the rows are versions."
         if spec.time:
-            version = "id || ' at ' || valid_from"
-            opened.sheets.refuse_repeats(
-                spec.id, profiles, "Each version of a profile needs a time of its own.", version
-            )
-        else:
-            fix = "Keep one row an item, or set items.time if the rows are versions."
-            opened.sheets.refuse_repeats(spec.id, profiles, fix)
+            key, fix = "id || ' at ' || valid_from", "Each version of a profile needs a time of its own."
+        opened.sheets.refuse_repeats(spec.id, profiles, fix, key)
         return profiles.read().drop_columns("row"), opened.sheets.holds_integers(spec.id)
 
     def _coded_profiles(self, profiles: pa.Table | None, item_ids: pa.Array, interactions: Shards) -> pa.Table:

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from recsys.arrays import Ints
 
@@ -103,11 +102,11 @@ class Rows:
 def of_columns(header: list[str], rows: int, wanted: Wanted, values: Callable[[int], Any]) -> RawTable:
     chosen = wanted.places(header)
     return RawTable(
-        header, _table([header[each] for each in chosen], [from_values(values(each)) for each in chosen], rows)
+        header, table_of([header[each] for each in chosen], [from_values(values(each)) for each in chosen], rows)
     )
 
 
-def _table(names: list[str], columns: list[Any], rows: int) -> pa.Table:
+def table_of(names: list[str], columns: list[Any], rows: int) -> pa.Table:
     """It keeps its length even with no column."""
     return pa.table(columns, names=names) if names else pa.table({"": pa.nulls(rows)}).remove_column(0)
 
@@ -122,7 +121,7 @@ def from_values(values: Any) -> pa.Array:
             return decoded(column)
     except (pa.ArrowException, OverflowError, TypeError):
         pass
-    return _as_texts(values)
+    return as_texts(values)
 
 
 def decoded(column: pa.Array) -> pa.Array:
@@ -130,7 +129,7 @@ def decoded(column: pa.Array) -> pa.Array:
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
-def _as_texts(values: Any) -> pa.Array:
+def as_texts(values: Any) -> pa.Array:
     return pa.array(pd.Series(values, dtype=object).map(_as_text, na_action="ignore"), pa.string(), from_pandas=True)
 
 
@@ -149,64 +148,3 @@ def _as_text(value: Any) -> str:
         case date():
             return value.isoformat()
     return str(value)
-
-
-def stacked(parts: Sequence[RawTable]) -> RawTable:
-    """One after another. A column that a part lacks is empty there."""
-    if len(parts) == 1:
-        return parts[0]
-    names = [_distinct(part.table.column_names) for part in parts]
-    spelling = {key: name for part in reversed(names) for key, name in part.items()}
-    keys = list(dict.fromkeys(chain(*names)))
-    tables = [dict(zip(own, part.table.columns, strict=True)) for own, part in zip(names, parts, strict=True)]
-    columns = [
-        _joined([table.get(key, pa.nulls(len(part.table))) for table, part in zip(tables, parts, strict=True)])
-        for key in keys
-    ]
-    return RawTable(
-        list(dict.fromkeys(chain(*(part.header for part in parts)))),
-        _table([spelling[key] for key in keys], columns, sum(len(part.table) for part in parts)),
-        all(part.is_typed for part in parts),
-        any(part.semicolons for part in parts),
-        np.concatenate([part.row_numbers for part in parts]),
-        [file for part in parts for file in part.files],
-    )
-
-
-def witnesses(part: RawTable) -> RawTable:
-    """Two rows that stack with other parts into the same types as all of its rows would."""
-
-    def of(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-        if pa.types.is_integer(column.type):  # which a float may not be able to hold
-            return pa.array(pc.min_max(column).as_py().values(), column.type)
-        return column.take([max(pc.index(column.is_valid(), True).as_py(), 0)] * 2)
-
-    return replace(part, table=_table(part.table.column_names, list(map(of, part.table.columns)), 2), numbers=None)
-
-
-def conformed(part: RawTable, like: RawTable) -> RawTable:
-    """With the columns and the types of a table that has no rows."""
-    both = stacked([like, part])
-    columns = list(map(_as_type, both.table.columns, like.table.schema.types))
-    return replace(both, table=_table(like.table.column_names, columns, len(part)))
-
-
-def _as_type(column: pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
-    if column.type == kind:
-        return column
-    if column.null_count == len(column):
-        return pa.nulls(len(column), kind)
-    return _as_texts(column.to_pylist()) if kind == pa.string() else column.cast(kind)
-
-
-def _distinct(names: Sequence[str]) -> dict[tuple[str, int], str]:
-    """A repeated name stays repeated."""
-    folded = [fold(name) for name in names]
-    return {(key, folded[:place].count(key)): names[place] for place, key in enumerate(folded)}
-
-
-def _joined(columns: Sequence[pa.Array | pa.ChunkedArray]) -> pa.Array | pa.ChunkedArray:
-    try:
-        return pa.concat_tables([pa.table({"": each}) for each in columns], promote_options="permissive").column(0)
-    except pa.ArrowException:
-        return from_values([value for each in columns for value in each.to_pylist()])

@@ -18,7 +18,7 @@ class Habits(BaseModel):
     """What reading a table showed about its columns. A release keeps it, so that new files are read the same way."""
 
     kinds: dict[str, ValueKind] = {}  # as expressions see them
-    readings: dict[str, list[str]] = {}  # the decimal mark or the date order that the values settled on
+    readings: dict[str, list[str]] = {}  # what the values settled on, such as a decimal mark; or both, if in doubt
 
     def copied(self) -> "Habits":
         return Habits(kinds=self.kinds, readings=self.readings)  # validation copies them
@@ -56,9 +56,10 @@ class Sheet:
         habits: Habits,
         agreed: Habits | None = None,
         first_row: int = 0,
+        label: str | None = None,
     ) -> None:
         self._given = source.frame if isinstance(source.frame, Rows) else None
-        self.label, self.section = label_of(source, section), section
+        self.label, self.section = label or label_of(source, section), section
         self.header, self.table = raw.header, raw.table
         self.rows: Ints = np.arange(first_row, first_row + len(raw))  # those that are kept
         self.left_out: dict[str, int] = {}  # by the reason

@@ -15,8 +15,9 @@ from recsys.database import render
 from recsys.errors import InputError, count
 from recsys.shards import File, Shards, recut
 from recsys.spreading import Scratch, only_one, spread
-from recsys.tables.raw import RawTable, conformed, fold, stacked, witnesses
+from recsys.tables.raw import RawTable, fold
 from recsys.tables.sheet import BadRows, Habits, Sheet, label_of
+from recsys.tables.stacking import conformed, stacked, witnesses
 from recsys.tables.values import INFERRED, READINGS
 
 
@@ -60,9 +61,8 @@ class Sheets:
             _Part(raw, len(raw)) if is_small else _Part.put_away(raw, self._scratch.path / f"{place}.arrow")
             for place, raw in enumerate(raws)
         ]
-        self._outline = replace(
-            every := stacked([part.raw for part in self._parts]), table=every.table[:0], numbers=None, files=()
-        )
+        every = stacked([part.raw for part in self._parts])
+        self._outline = replace(every, table=every.table[:0], numbers=None, files=())
         self._starts = np.cumsum([0, *(part.rows for part in self._parts)])
         self.header, self.habits, self.left_out = self._outline.header, habits, Counter[str]()
 
@@ -109,23 +109,13 @@ class Sheets:
         return self._opener(place)(None), row - int(self._starts[place])
 
     def _opener(self, place: int) -> Callable[[Habits | None], Sheet]:
-        described = self._outline, self._source, self.section, self.label, self.habits, int(self._starts[place])
-        return partial(_open, self._parts[place], *described)
+        first_row = int(self._starts[place])
+        sheet = partial(Sheet, source=self._source, section=self.section, habits=self.habits, first_row=first_row)
+        return partial(_open, self._parts[place], self._outline, partial(sheet, label=self.label))
 
 
-def _open(
-    part: _Part,
-    like: RawTable,
-    source: Source,
-    section: str,
-    label: str,
-    habits: Habits,
-    first_row: int,
-    agreed: Habits | None,
-) -> Sheet:
-    sheet = Sheet(part.read(like), source, section, habits, agreed, first_row)
-    sheet.label = label
-    return sheet
+def _open(part: _Part, like: RawTable, sheet: Callable[..., Sheet], agreed: Habits | None) -> Sheet:
+    return sheet(part.read(like), agreed=agreed)
 
 
 def _attempt(
@@ -146,10 +136,12 @@ def _agreement(shown: Sequence[Habits]) -> Habits:
         for name, kind in each.kinds.items():
             agreed.kinds[name] = max(kind, agreed.kinds.get(name, kind), key=INFERRED.index)
         for name, readings in each.readings.items():
-            agreed.readings[name] = min(
-                agreed.readings.get(name, readings), readings, key=lambda own: (len(own), READINGS.index(own[0]))
-            )
+            agreed.readings[name] = min(agreed.readings.get(name, readings), readings, key=_doubt)
     return agreed
+
+
+def _doubt(readings: list[str]) -> tuple[int, int]:
+    return len(readings), READINGS.index(readings[0])
 
 
 def _together(errors: Sequence[InputError]) -> InputError:

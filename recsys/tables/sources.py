@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 
 from recsys.config import Source
 from recsys.errors import InputError
-from recsys.tables.raw import ROWS_AT_ONCE, RawTable, Rows, Wanted, decoded, fold, numbered, of_columns, stacked
+from recsys.tables.raw import ROWS_AT_ONCE, RawTable, Rows, Wanted, decoded, fold, numbered, of_columns
+from recsys.tables.stacking import stacked
 from recsys.tables.text_files import read_delimited, read_json_lines
 
 PARQUET_ENDINGS = (".parquet", ".pq")
