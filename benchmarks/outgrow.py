@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 import yaml
 from distributed import Client
 
-import recsys
 from benchmarks.common import dask_cluster, write_market
 from benchmarks.scale import apart, command
+from recsys.evaluation.report import read_report
 
 _ROWS_AT_ONCE = 20_000
 
@@ -59,7 +59,7 @@ def main() -> None:
             peaks = client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
         applications = pq.ParquetFile(folder / "applications.parquet")
         size = sum(each.nbytes for each in applications.iter_batches(_ROWS_AT_ONCE)) / 1e9
-        assert recsys.releases(config)[0].sizes["interactions"] == applications.metadata.num_rows
+        assert read_report(folder / ".recsys/releases/r1").interactions == applications.metadata.num_rows
     print(f"The applications take {size:.2f} GB in memory, and the workers may have {2 * arguments.gigabytes:g} GB")
     print(f"Their peaks: {', '.join(f'{each:.2f} GB' for each in peaks.values())}")
     assert set(peaks) == before, "a worker was restarted"

@@ -101,14 +101,20 @@ def test_on_random_interactions_the_embeddings_add_no_lift(tmp_path, monkeypatch
     config = config_for(jobs, rows, tmp_path, user="client", embeddings={"dropout": 0, "min_interactions": 1})
     monkeypatch.setattr(fitting, "COOLING", 30)  # so that the towers learn their rows by heart
     make = ListMaker.training_lists
-    monkeypatch.setattr(ListMaker, "training_lists", lambda *given: made.extend(lists := make(*given)) or lists)
+
+    def watched(*given):
+        lists = make(*given)
+        graded = [each.graded(2**62) for each, _ in lists]
+        made.extend(np.asarray(part.values)[part.grades > 0, -1] for part in graded)
+        return lists
+
+    monkeypatch.setattr(ListMaker, "training_lists", watched)
     later = recsys.run(config).splits["later"]
 
     chance = np.mean(1 / np.log2(np.arange(10) + 2)) * 10 / 50
     for name in ("blend", "collaborative only"):
         assert abs(later.methods[name].ndcg.value - chance) < 1.5 * later.methods[name].ndcg.margin
-    parts = [lists.graded(2**62) for lists, _ in made]
-    winners_ranks = np.concatenate([part.values[part.grades > 0, -1] for part in parts])
+    winners_ranks = np.concatenate(made)
     assert np.nanmean(winners_ranks) == pytest.approx(25.5, abs=1.5)
 
 

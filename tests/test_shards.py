@@ -23,9 +23,10 @@ from recsys.project import Project
 from recsys.shards import Shards
 from recsys.simulate.demo import FREELANCE
 from recsys.tables import text_files
-from recsys.tables.new import open_in_parts
+from recsys.tables.new import open_new
 from recsys.tables.records import read_records
 from recsys.tables.sheet import Habits
+from recsys.tables.sheets import Sheets
 from tests.markets import QUICK, config_for, error_of, hires, history_of, price_config, random_market
 
 
@@ -167,8 +168,8 @@ def test_true_and_false_in_one_part_bar_numbers_from_another():
 def test_a_new_file_whose_parts_are_at_odds_with_a_saved_reading():
     frame = pd.DataFrame({"x": ["1,5", "$1,200"]})
     with shards_of(1), pytest.raises(InputError, match='row 1: "1,5" is not a number'):
-        sheets = open_in_parts(
-            frame, Source(path="old.csv"), "records", ["x"], {"records": Habits(readings={"x": ["."]})}
+        sheets = open_new(
+            Sheets, frame, Source(path="old.csv"), "records", ["x"], {"records": Habits(readings={"x": ["."]})}
         )
         sheets.typed(lambda sheet: pa.table({"x": sheet.typed("x", "number", "")}))
 

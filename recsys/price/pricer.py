@@ -29,7 +29,7 @@ from recsys.store.repository import stored_vectors
 from recsys.store.vectors import PEER_FEATURES
 from recsys.store.workdir import Workdir
 from recsys.tables import columns as source_columns
-from recsys.tables.new import TableLike, as_list, open_in_parts, open_whole, read_numbers
+from recsys.tables.new import TableLike, as_list, read_numbers
 from recsys.tables.raw import Rows, fold
 from recsys.tables.records import as_owners, open_new_records, typed_new_records
 from recsys.tables.sheet import Sheet
@@ -89,7 +89,7 @@ class Pricer(Loaded[PriceConfig]):
     def stream(self, path: TableLike, offers: Offers = ()) -> Iterator[pa.Table]:
         """What `score` gives for a file, as one Arrow table after another."""
         listed, named = self._listed(offers)
-        sheets, absent = open_new_records(open_in_parts, path, self.config, self.manifest.habits, named)
+        sheets, absent = open_new_records(Sheets, path, self.config, self.manifest.habits, named)
         typed = sheets.typed(partial(self._typed, listed, absent, self.present))
         runs, ahead = tee(_given_and_typed(sheets, typed))
         priced = self._spread(partial(self._priced, records) for _, records in ahead)
@@ -126,7 +126,7 @@ class Pricer(Loaded[PriceConfig]):
         self._check_offers(len(offers))
         amounts = self._amounts(offers, "offers") if offers else np.empty(0)
         sheet, absent = open_new_records(
-            open_whole, Rows("record", record), self.config, self.manifest.habits, is_quiet=True
+            Sheet.whole, Rows("record", record), self.config, self.manifest.habits, is_quiet=True
         )
         records = typed_new_records(sheet, self.config, self.present, absent)
         columns = self._columns(records, {str(place): amounts[[place]] for place in range(len(amounts))})
@@ -160,7 +160,7 @@ class Pricer(Loaded[PriceConfig]):
 
     def _beside(self, frame: pd.DataFrame, offers: Offers, is_quiet: bool) -> pd.DataFrame:
         listed, named = self._listed(offers)
-        sheet, absent = open_new_records(open_whole, frame, self.config, self.manifest.habits, named, is_quiet)
+        sheet, absent = open_new_records(Sheet.whole, frame, self.config, self.manifest.habits, named, is_quiet)
         records = self._typed(listed, absent, self.present, sheet)
         parts = list(self._spread(partial(self._priced, copied(records, run)) for run in _runs(records)))
         columns = {_unused(name, sheet.header): np.concatenate([each[name] for each in parts]) for name in parts[0]}

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from difflib import get_close_matches
@@ -18,10 +18,10 @@ from recsys.config import STEP, Column, Config, Source
 from recsys.errors import InputError
 from recsys.schema import Context
 from recsys.tables import columns
-from recsys.tables.raw import Rows, Wanted, fold, from_values
+from recsys.tables.raw import RawTable, Rows, Wanted, fold, from_values
 from recsys.tables.sheet import Habits, Sheet
 from recsys.tables.sheets import Sheets
-from recsys.tables.sources import Options, read, read_pieces
+from recsys.tables.sources import Options, read_pieces
 from recsys.tables.values import BadValues, Spelling, ValueKind, parse
 
 
@@ -35,6 +35,8 @@ class NewFile:
 TableLike: TypeAlias = str | os.PathLike[str] | NewFile | pd.DataFrame | Rows
 TimeLike = str | float | date
 AnySheet = TypeVar("AnySheet", Sheet, Sheets)
+Opener: TypeAlias = Callable[[Iterable[RawTable], Source, str, Habits], AnySheet]
+"""`Sheets` for a table of any size, and `Sheet.whole` for rows that are in memory anyway."""
 
 
 def _parse_values(values: Sequence[Any], kind: ValueKind, spelling: Spelling, label: str, fix: str = "") -> pa.Array:
@@ -76,33 +78,15 @@ def read_time(value: TimeLike, config: Config, label: str) -> int:
     return int(times(moment)[0])
 
 
-def open_whole(
+def open_new(
+    opener: Opener[AnySheet],
     given: TableLike,
     like: Source,
     section: str,
     wanted: list[str],
     habits: Mapping[str, Habits],
     keeps_all: bool = False,
-) -> Sheet:
-    source = _source(given, like)
-    return Sheet(read(source, Path(), Wanted.of(wanted, keeps_all), Options()), source, section, habits[section])
-
-
-def open_in_parts(
-    given: TableLike,
-    like: Source,
-    section: str,
-    wanted: list[str],
-    habits: Mapping[str, Habits],
-    keeps_all: bool = False,
-) -> Sheets:
-    source = _source(given, like)
-    return Sheets(
-        read_pieces(source, Path(), Wanted.of(wanted, keeps_all), Options()), source, section, habits[section]
-    )
-
-
-def _source(given: TableLike, like: Source) -> Source:
+) -> AnySheet:
     """Values are spelled as in the source that the model was trained on."""
     if isinstance(given, str | os.PathLike):
         given = NewFile(Path(given))
@@ -113,7 +97,10 @@ def _source(given: TableLike, like: Source) -> Source:
         where = {"frame": given}
     else:
         raise InputError(f"A table is a DataFrame or a file's path, not a {type(given).__name__}.")
-    return like.model_copy(update=where | {"url": None})
+    source = like.model_copy(update=where | {"url": None})
+    return opener(
+        read_pieces(source, Path(), Wanted.of(wanted, keeps_all), Options()), source, section, habits[section]
+    )
 
 
 def stated_times(sheet: Sheet, config: Config, default: int) -> Ints:

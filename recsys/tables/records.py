@@ -1,6 +1,6 @@
 """Priced records, past and new, as typed tables."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
 from pathlib import Path
@@ -17,7 +17,7 @@ from recsys.schema import Schema
 from recsys.shards import Shards
 from recsys.tables import columns
 from recsys.tables.intake import Account, Intake
-from recsys.tables.new import AnySheet, TableLike, absent_columns, stated_times
+from recsys.tables.new import AnySheet, Opener, TableLike, absent_columns, open_new, stated_times
 from recsys.tables.raw import fold
 from recsys.tables.sheet import Habits, Sheet
 
@@ -154,7 +154,7 @@ def groups(table: Shards, *columns: str) -> Ints:
 
 
 def open_new_records(
-    opener: Callable[..., AnySheet],
+    opener: Opener[AnySheet],
     given: TableLike,
     config: PriceConfig,
     habits: Mapping[str, Habits],
@@ -163,7 +163,7 @@ def open_new_records(
 ) -> tuple[AnySheet, list[str]]:
     """With all of a file's columns, and the names of those that it goes without."""
     spec, wanted = config.records, [*_sources(config), *more]
-    sheet = opener(given, spec.source, "records", wanted, habits, keeps_all=True)
+    sheet = open_new(opener, given, spec.source, "records", wanted, habits, keeps_all=True)
     absent = absent_columns(sheet, wanted, spec.context, [spec.owner, spec.id])
     if not is_quiet and (lacking := [name for name in absent if name != spec.id]):
         if not any(map(sheet.has, wanted)):

@@ -1,6 +1,6 @@
 """Reads new requests, and the candidates that a caller supplies for them: one request, or a table of any size."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -15,8 +15,9 @@ from recsys.progress import log
 from recsys.schema import Schema
 from recsys.shards import Shards
 from recsys.tables import columns
-from recsys.tables.new import AnySheet, TableLike, absent_columns, open_in_parts, open_whole, stated_times
+from recsys.tables.new import AnySheet, Opener, TableLike, absent_columns, open_new, stated_times
 from recsys.tables.sheet import Habits, Sheet
+from recsys.tables.sheets import Sheets
 
 
 @dataclass(frozen=True)
@@ -56,20 +57,20 @@ class RequestReader:
     default_time: int
 
     def one(self, given: TableLike) -> pa.Table:
-        sheet, absent = self._open_requests(open_whole, given)
+        sheet, absent = self._open_requests(Sheet.whole, given)
         name = self.config.request_id
         ids = sheet.parse(self._given_ids(sheet) if sheet.has(name) else pa.nulls(len(sheet)), name, "id")
         return pa.table(self._described(sheet, ids, absent))
 
     def candidates_of_one(self, given: TableLike) -> Supplied:
-        sheet, absent = self._open_candidates(open_whole, given)
+        sheet, absent = self._open_candidates(Sheet.whole, given)
         return Supplied.of(self._typed_candidates(None, absent, sheet))
 
     def table(
         self, given: TableLike, candidates: TableLike | None
     ) -> tuple[int, Iterator[tuple[pa.Table, Supplied | None]]]:
         """How many requests there are, and one run of them after another. Every row is checked first."""
-        sheets, absent = self._open_requests(open_in_parts, given)
+        sheets, absent = self._open_requests(Sheets, given)
         requests, name = sheets.typed(partial(self._typed_requests, absent)), self.config.request_id
         if self.config.requests:
             sheets.refuse_repeats(name, requests, "Each request needs one row and an id of its own.")
@@ -80,7 +81,7 @@ class RequestReader:
         if candidates is None:
             return len(requests), ((part.read(), None) for _, part in requests.parts())
 
-        sheets, absent = self._open_candidates(open_in_parts, candidates)
+        sheets, absent = self._open_candidates(Sheets, candidates)
         rows = sheets.typed(partial(self._typed_candidates, requests.select(["id", "row"]), absent))
         for reason, number in (+sheets.left_out).items():
             log.warning("%s: left out %s %s.", sheets.label, count(number, "row"), reason)
@@ -90,10 +91,10 @@ class RequestReader:
             for (start, stop), pile in zip(pairwise([*starts, len(requests)]), piles, strict=True)
         )
 
-    def _open_requests(self, opener: Callable[..., AnySheet], given: TableLike) -> tuple[AnySheet, list[str]]:
+    def _open_requests(self, opener: Opener[AnySheet], given: TableLike) -> tuple[AnySheet, list[str]]:
         asking, section = self.config.asking, "requests" if self.config.requests else "interactions"
         wanted = columns.request_sources(self.config, section)
-        sheet = opener(given, asking.source, section, wanted, self.habits)
+        sheet = open_new(opener, given, asking.source, section, wanted, self.habits)
         return sheet, absent_columns(sheet, wanted, asking.context, [asking.user])
 
     def _given_ids(self, sheet: Sheet) -> pa.Array:
@@ -113,10 +114,10 @@ class RequestReader:
     def _request_names(self) -> list[str]:
         return [self.config.request_id, self.config.interactions.request or self.config.request_id]
 
-    def _open_candidates(self, opener: Callable[..., AnySheet], given: TableLike) -> tuple[AnySheet, list[str]]:
+    def _open_candidates(self, opener: Opener[AnySheet], given: TableLike) -> tuple[AnySheet, list[str]]:
         spec: Interactions = self.config.interactions
         wanted = [*self._request_names, spec.item, *columns.needed(spec.attributes, "interactions.attributes")]
-        sheet = opener(given, spec.source, "interactions", wanted, self.habits)
+        sheet = open_new(opener, given, spec.source, "interactions", wanted, self.habits)
         sheet.label = sheet.label.replace("the interactions DataFrame", "the candidates DataFrame")
         return sheet, absent_columns(sheet, wanted, spec.attributes)
 

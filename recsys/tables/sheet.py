@@ -1,5 +1,6 @@
 """One of the user's tables, or a part of one, typed on demand, with errors that say where the fault is."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from recsys.config import Column, Source
 from recsys.errors import InputError, count, suggest
 from recsys.tables.expressions import Expression, Input
 from recsys.tables.raw import RawTable, Rows, fold
+from recsys.tables.stacking import stacked
 from recsys.tables.values import BadValues, Spelling, ValueKind, infer, is_blank, parse
 
 
@@ -69,6 +71,10 @@ class Sheet:
         self._before, self._agreed, self.habits = habits, agreed or _NOTHING, habits.copied()
         self.habits.readings |= self._agreed.copied().readings if agreed else {}
         self._inferred = dict(self._agreed.kinds)
+
+    @classmethod
+    def whole(cls, pieces: Iterable[RawTable], source: Source, section: str, habits: Habits) -> "Sheet":
+        return cls(stacked(list(pieces)), source, section, habits)
 
     @property
     def shown(self) -> Habits:
