@@ -69,12 +69,10 @@ def varied_requests(market: Market, number: int) -> list[dict]:
 
 def check_agreement(config: Path, ours: Client, peer: Client, request: dict) -> None:
     """The peer's model has other columns, so the features are compared, and our list with Python's."""
-    served = ours.post("/recommend", {"request": request})[0]["items"]
-    assert (
-        len(served) == 10
-        and [each["score"] for each in served] == recsys.load(config).recommend(request).score.tolist()
-    )
+    expected = recsys.load(config).recommend(request).score.tolist()  # first, since a server drops an idle connection
     theirs = peer.post("/recommend", {"request": request})[0]["items"]
+    served = ours.post("/recommend", {"request": request})[0]["items"]
+    assert len(served) == 10 and [each["score"] for each in served] == expected
     asked = {"ids": [each["id"] for each in theirs], "context": {"type_of_work": request["type_of_work"]}}
     found = [
         each[f"type_of_work={request['type_of_work']}"]
