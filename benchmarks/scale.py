@@ -143,7 +143,7 @@ def main() -> None:
     arguments = parser.parse_args()
     for task in arguments.tasks:
         for shape in arguments.shapes if task == "rank" else [None]:
-            seconds = {size: measure(task, size, shape, arguments.skip) for size in arguments.sizes}
+            seconds = {size: measure(task, size, shape, arguments.skip) for size in sorted(arguments.sizes)}
             for small, large in pairwise(seconds):
                 print_ratio(
                     f"run, {large:,} rows",
