@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -53,8 +53,8 @@ def render(template: str, **values: Any) -> str:
 
 
 @cache
-def _database(process: int) -> duckdb.DuckDBPyConnection:
-    """One for each process, since a database takes longer to open than a small query takes to run."""
+def _database(process: int, is_serial: bool) -> duckdb.DuckDBPyConnection:
+    """Kept for the life of the process, since a database takes longer to open than a small query takes to run."""
     database = duckdb.connect(
         config={
             "temp_directory": str(Path(tempfile.gettempdir()) / f"recsys-spill-{uuid4().hex}"),
@@ -62,7 +62,7 @@ def _database(process: int) -> duckdb.DuckDBPyConnection:
             "enable_external_file_cache": False,
         }
     )
-    _limit(database, database.execute("SELECT current_setting('threads')").fetchall()[0][0], 0)
+    _limit(database, is_serial, database.execute("SELECT current_setting('threads')").fetchall()[0][0], 0)
     database.execute("SET GLOBAL TimeZone = 'UTC'")
     database.execute("SET GLOBAL asof_loop_join_threshold = 0")  # or an Arrow table is joined by a nested loop
     return database
@@ -70,19 +70,29 @@ def _database(process: int) -> duckdb.DuckDBPyConnection:
 
 def limit(threads: int, memory: int) -> None:
     """For this process. `memory` is in bytes, and 0 for the default."""
-    with connect() as connection:
-        _limit(connection, threads, memory)
+    for is_serial in (False, True):
+        with _database(os.getpid(), is_serial).cursor() as connection:
+            _limit(connection, is_serial, threads, memory)
 
 
-def _limit(connection: duckdb.DuckDBPyConnection, threads: int, memory: int) -> None:
+def _limit(connection: duckdb.DuckDBPyConnection, is_serial: bool, threads: int, memory: int) -> None:
     memory = min(threads * BYTES_A_THREAD, memory or psutil.virtual_memory().total // 2)
-    connection.execute(f"SET threads = {threads}; SET memory_limit = '{memory}B'")
+    connection.execute(f"SET threads = {1 if is_serial else threads}; SET memory_limit = '{memory}B'")
+
+
+def connect(**tables: Any) -> AbstractContextManager[duckdb.DuckDBPyConnection]:
+    """A private connection that sees these Arrow tables, DataFrames or queries by name."""
+    return _connected(tables, is_serial=False)
+
+
+def connect_serially(**tables: Any) -> AbstractContextManager[duckdb.DuckDBPyConnection]:
+    """The same, with each query on its caller's thread alone, so that floats add up in the same order every time."""
+    return _connected(tables, is_serial=True)
 
 
 @contextmanager
-def connect(**tables: Any) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A private connection that sees these Arrow tables, DataFrames or queries by name."""
-    with _database(os.getpid()).cursor() as connection:
+def _connected(tables: dict[str, Any], is_serial: bool) -> Iterator[duckdb.DuckDBPyConnection]:
+    with _database(os.getpid(), is_serial).cursor() as connection:
         connection.execute("SET enable_progress_bar = false")
         for name, table in tables.items():
             if isinstance(table, str):

@@ -50,6 +50,11 @@ def history_of(config, as_of=None):
     return read_history(project.config, project.folder, None if as_of is None else as_of.value // 1_000)
 
 
+def stored_totals(release):
+    rows = pd.read_parquet(release / "totals", partitioning=None)
+    return rows.sort_values(["key_code", "item_code", "event_timestamp"], ignore_index=True)
+
+
 def error_of(config):
     with pytest.raises(InputError) as caught:
         history_of(config)

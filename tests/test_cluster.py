@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
-import pyarrow.parquet as pq
 import pytest
 import xgboost
 import yaml
@@ -23,7 +22,7 @@ from recsys.learning import regression, trees
 from recsys.price import pricer as pricing
 from recsys.rank import lists, scorer
 from recsys.simulate.demo import FREELANCE
-from tests.markets import QUICK, command, hires, price_config, random_market
+from tests.markets import QUICK, command, hires, price_config, random_market, stored_totals
 
 
 @pytest.fixture(scope="module")
@@ -46,11 +45,6 @@ def configured(config, **settings):
     return config
 
 
-def stored_totals(config, release):
-    rows = pq.read_table(config.parent / f".recsys/releases/{release}/totals", partitioning=None).to_pandas()
-    return rows.sort_values(["key_code", "item_code", "event_timestamp"], ignore_index=True)
-
-
 def dying_once(task, marker):
     """Does the work and then kills its worker, the first time."""
     result = task()
@@ -64,7 +58,9 @@ def test_a_run_gives_what_one_machine_gives(scheduler, tmp_path):
     alone = configured(FREELANCE.write(tmp_path / "alone", 2_000), **QUICK)
     shared = configured(FREELANCE.write(tmp_path / "shared", 2_000), **QUICK, cluster=scheduler)
     figures = [recsys.run(each).headline.figure for each in (alone, shared)]
-    pd.testing.assert_frame_equal(stored_totals(alone, "r1"), stored_totals(shared, "r1"))
+    pd.testing.assert_frame_equal(
+        *(stored_totals(each.parent / ".recsys/releases/r1") for each in (alone, shared)), check_exact=True
+    )
     assert abs(figures[0].value - figures[1].value) < figures[0].margin
     with Client(scheduler, set_as_default=False) as client:
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())

@@ -1,6 +1,7 @@
 """The rules of time."""
 
 import copy
+import os
 import tempfile
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import recsys
+from recsys import database
 from recsys.features.definition import defined_totals
 from recsys.features.gather import Cells
 from recsys.features.keys import Batch, Pairs, Vocabulary
@@ -20,7 +22,7 @@ from recsys.project import Project
 from recsys.schema import Schema
 from recsys.store.repository import define_totals
 from recsys.store.workdir import Workdir
-from tests.markets import config_for, day, history_of, random_market
+from tests.markets import config_for, day, history_of, random_market, stored_totals
 
 seeds = st.integers(0, 10_000)
 DECAY = Decay(short=86_400 * 10**6, long=5 * 86_400 * 10**6, origin=day(0).value // 1_000)
@@ -102,6 +104,18 @@ def test_the_future_changes_no_model_trained_as_of(seed, tmp_path):
     assert first == second and "applicants.ubj" in first and any(name.endswith("safetensors") for name in first)
     new = config["requests"]["source"].drop(columns="posted")
     pd.testing.assert_frame_equal(recsys.load(config).score(new), recsys.load(changed).score(new))
+
+
+def test_totals_are_the_same_to_the_last_bit_on_any_number_of_threads(tmp_path, monkeypatch):
+    config = random_market(1, tmp_path, jobs=3_000, people=20, days=60)
+    checked, history = Project.open(config).config, history_of(config)
+    schema = Schema.of(checked)
+    vocabulary = Vocabulary.fit(schema.given, history.requests.read(), checked.features)
+    for threads in dict.fromkeys([1, 3, os.cpu_count()]):
+        database.limit(threads, 0)
+        monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
+        write_totals(history, schema, vocabulary, RankMeasures(schema.feedback, DECAY), tmp_path / str(threads), [])
+        pd.testing.assert_frame_equal(*(stored_totals(tmp_path / str(each)) for each in (1, threads)), check_exact=True)
 
 
 def test_a_back_dated_request_scores_as_it_would_have_then(tmp_path):

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from recsys.arrays import BEFORE_ALL, Floats, Ints, members, timestamps, whole
-from recsys.database import connect, parquet, render, save
+from recsys.database import connect_serially, parquet, render, save
 from recsys.features.catalogue import read_item_ids
 from recsys.features.keys import Keys, Vocabulary, key_names
 from recsys.features.measures import Measures
@@ -75,7 +75,7 @@ def write_totals(
     exact = render(f"{measures.task}/facts", schema=schema, decay=measures.decay, cutoff=history.cutoff)
     coarse = render("facts_at_checkpoints", measures=measures, checkpoints=moments)
     write = partial(_write_facts, exact, kept / "facts.parquet", coarse, scratch.path / "coarse")
-    list(spread(partial(write, rows.start, part) for rows, part in history.interactions.parts()))
+    list(spread((partial(write, rows.start, part) for rows, part in history.interactions.parts()), is_light=True))
 
     names: list[pa.Array] = []
     tasks, facts_a_request = [], len(history.interactions) / max(len(history.requests), 1)
@@ -90,14 +90,14 @@ def write_totals(
             request_keys = kept / "keys" / f"{context.slug}.{part}.parquet"
             path = folder / "totals" / context.slug / f"{part}.parquet"
             tasks.append(partial(_write_part, scratch, values, keys.take(run), measures, request_keys, path))
-    advancing(spread(tasks), len(tasks))
+    advancing(spread(tasks, is_light=True), len(tasks))
     pq.write_table(pa.table({"context_key": pa.concat_arrays(names)}), folder / "keys.parquet")
 
 
 def _write_facts(exact: str, exact_folder: Path, coarse: str, coarse_folder: Path, place: int, part: Shards) -> None:
-    with connect(interactions=part.sql) as connection:
+    with connect_serially(interactions=part.sql) as connection:
         save(connection, exact, path := exact_folder / f"{place}.parquet")
-    with connect(exact=f"FROM {parquet(path)}") as connection:
+    with connect_serially(exact=f"FROM {parquet(path)}") as connection:
         save(connection, coarse, coarse_folder / path.name)
 
 
@@ -120,7 +120,7 @@ def _write_part(
 ) -> None:
     facts, items = (f"FROM {parquet(scratch.path / name)}" for name in ("coarse", "items.parquet"))
     keyed = "SELECT request, key_code FROM asked JOIN keys USING (context_value)"
-    with connect(facts=facts, items=items, keys=keys, asked=values.sql) as connection:
+    with connect_serially(facts=facts, items=items, keys=keys, asked=values.sql) as connection:
         connection.execute(f"CREATE TEMPORARY TABLE request_keys AS {keyed}")
         save(connection, "FROM request_keys", request_keys)
         save(connection, render("running_totals", measures=measures, by_item=False, has_base=False), path)
@@ -160,7 +160,7 @@ class Facts:
             "checkpoint": self.checkpoints[self.checkpoints <= moments[0]].max(initial=BEFORE_ALL),
             "latest": moments[-1],
         }
-        with connect(
+        with connect_serially(
             wanted=pa.table({"key_code": key} | ({} if item is None else {"item_code": item})),
             keys=pa.table({"key_code": keys, "context_value": values}),
             items=_coded(read_item_ids(self.folder)),
