@@ -78,7 +78,7 @@ class Ledger:
         """The same for some rows of the history, on any workers. The arrays are of all rows."""
         runs = (rows[run] for run in slices(len(rows), _RECORDS_AT_ONCE))
         tasks = (partial(self._read, records.take(run), market[run], as_of[run], reader) for run in runs)
-        return Evidence.joined(list(spread(tasks)))
+        return Evidence.joined(list(spread(tasks, is_light=True)))
 
     def _read(self, records: pa.Table, market: Floats, as_of: Ints, reader: TotalsReader) -> Evidence:
         owners = whole(records["owner"])

@@ -20,7 +20,8 @@ MIN_RECORDS = 200
 COVERAGE = 0.8
 MIN_ERRORS = 30
 BEND = 0.08
-TREES = 200
+TREES = 100
+_GROWTH = {"max_depth": 6, "eta": 0.18}
 _PERIOD_PRIOR = 100  # records
 
 
@@ -60,7 +61,7 @@ class Tailor:
         weight = np.bincount(lessons.group)[lessons.group] ** -0.25
         moved = np.bincount(period, weight * target.clip(-1, 1)) / (np.bincount(period, weight) + _PERIOD_PRIOR)
         values, weight = _both_ways(lessons.evidence, moved[period]), np.tile(weight / weight.mean() / 2, 2)
-        options = {"max_depth": 6, "eta": 0.1, "device": choose_device(config.device), "seed": config.seed}
+        options = _GROWTH | {"device": choose_device(config.device), "seed": config.seed}
         return cls(fit_trees(values, np.r_[target, -target], weight, BEND, TREES, **options), unit)
 
     def residual(self, evidence: Evidence) -> Floats:
