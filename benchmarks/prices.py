@@ -34,10 +34,8 @@ def for_catboost(records: pa.Table, schema: Schema) -> pd.DataFrame:
 def measure(project: Project, folder: Path) -> None:
     config, read, workdir = project.config, read_records(project.config, project.folder), Workdir(folder)
     workdir.feature_repo.mkdir()
-    manifest, start = manifest_for(read, config, folder), start_of_last(read.table, 0.1)
-    seen, later = (
-        read.table.filter(each) for each in (times(read.table["time"]) < start, times(read.table["time"]) >= start)
-    )
+    manifest, start = manifest_for(read, config, folder), start_of_last(time := times(read.table["time"]), 0.1)
+    seen, later = read.table.filter(time < start), read.table.filter(time >= start)
 
     def fit(records: Shards, name: str):
         measures = PriceMeasures(manifest.decay)

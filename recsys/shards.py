@@ -133,6 +133,10 @@ class Shards:
             partial(_applied, work, part, *(each[rows] for each in aligned)) for rows, part in self.parts()
         )
 
+    def mask(self, name: str, test: Callable[[pa.ChunkedArray], Mask]) -> Mask:
+        """For each row, from one column."""
+        return np.concatenate([test(part[name]) for _, part in self.parts()])
+
     def filter(self, kept: Mask) -> "Shards":
         return self if kept.all() else self.mapped(_filtered, kept)
 

@@ -1,15 +1,15 @@
 """Checks that the CASE query, the offline store and the online store tell the same story."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from feast import FeatureView
+from feast.protos.feast.types.Value_pb2 import Value
 
-from recsys.arrays import Floats, Ints, codes, floats, slices, times
+from recsys.arrays import Floats, Ints, codes, floats, times
 from recsys.database import connect, parquet
 from recsys.errors import InputError
 from recsys.feature_repo.definitions import named_view
@@ -32,7 +32,7 @@ from recsys.tables.history import Past
 from recsys.tables.new import show_time
 
 MAX_EXAMPLES = 5
-_ROWS_AT_ONCE = 100_000
+_PACKED_AT_ONCE, _KEYS_AT_ONCE = 100_000, 5_000
 
 
 @dataclass
@@ -106,14 +106,19 @@ def _online_against_offline(release: Release, offline: OfflineTotals, online: On
         Comparison("Offline store against the named online views"),
     )
     for context in release.schema.contexts:
-        path = parquet(release.folder / "totals" / context.slug)
-        with connect() as connection:
-            latest = connection.execute(f"SELECT * FROM {path} WHERE superseded_at IS NULL")
-            for rows in map(pa.table, latest.to_arrow_reader(_ROWS_AT_ONCE)):
-                _compare_packed(packed, release, context, rows, offline.key_names, online)
-                if context.is_named and release.manifest.config.store.named:
-                    _compare_named(named, release, context, rows, online)
+        for rows in _latest(release, context, "key_code", _PACKED_AT_ONCE):
+            _compare_packed(packed, release, context, rows, offline.key_names, online)
+        if context.is_named and release.manifest.config.store.named:
+            _compare_named(named, release, context, online)
     return [each for each in (packed, named, _compare_vectors(release, online)) if each.values]
+
+
+def _latest(release: Release, context: Context, order: str, at_once: int) -> Iterator[pa.Table]:
+    """A context's totals at the cutoff. In the online store's own order, each of its pages is read once."""
+    path = parquet(release.folder / "totals" / context.slug)
+    with connect() as connection:
+        latest = connection.execute(f"FROM {path} WHERE superseded_at IS NULL ORDER BY {order}")
+        yield from map(pa.table, latest.to_arrow_reader(at_once))
 
 
 def _compare_vectors(release: Release, online: OnlineTotals) -> Comparison:
@@ -124,7 +129,7 @@ def _compare_vectors(release: Release, online: OnlineTotals) -> Comparison:
     for kind in (kind for kind, is_online in release.vector_kinds.items() if is_online):
         stored = pq.ParquetFile(release.folder / "vectors" / f"{kind}s" / f"{release.manifest.cutoff}.parquet")
         view = stored_vectors(online.store, release, kind)
-        for rows in stored.iter_batches(5_000):
+        for rows in stored.iter_batches(_KEYS_AT_ONCE):
             vectors = view.online(rows["id_text"])
             found = np.full((len(rows), dimensions), np.nan)
             found[np.asarray(vectors.is_valid())] = as_matrix(vectors, dimensions)
@@ -146,9 +151,10 @@ def _vector_label(kind: str, ids: pa.Array, row: int, axis: int) -> str:
     return f'{kind} "{ids[row]}", embedding[{axis}]'
 
 
-def _row_label(context: Context, rows: pa.Table, row: int) -> str:
+def _value_label(context: Context, rows: pa.Table, names: Sequence[str], row: int, column: int) -> str:
     item, value = rows["item_id_text"][row].as_py(), rows["context_value"][row].as_py()
-    return (f'item "{item}"' if item else "all items") + (f", {context.name}={value}" if value else "")
+    key = f", {context.name}={value}" if value else ""
+    return (f'item "{item}"' if item else "all items") + f"{key}, {names[column]}"
 
 
 def _compare_packed(
@@ -164,25 +170,20 @@ def _compare_packed(
     found = online.read(
         Keys(key_names.take(distinct), np.full(len(distinct), cutoff)), key, rows["item_code"].to_numpy()
     )
-    comparison.add(
-        measures.as_of(rows, cutoff),
-        found,
-        lambda row, measure: f"{_row_label(context, rows, row)}, {measures.names[measure]}",
-    )
+    comparison.add(measures.as_of(rows, cutoff), found, partial(_value_label, context, rows, measures.names))
 
 
-def _compare_named(
-    comparison: Comparison, release: Release, context: Context, rows: pa.Table, online: OnlineTotals
-) -> None:
-    store, features = online.store, release.measures.named
-    view: FeatureView = store.get_feature_view(named_view(release, context).name)
-    columns = {release.schema.item_key: "item_id_text", context.slug: "context_value"}
-    found = np.full((len(rows), len(features)), np.nan)
-    for run in slices(len(rows), 5_000):
-        keys = {key.name: rows[columns[key.name]][run].to_pylist() for key in view.entity_columns}
-        for row, values in enumerate(read_online(store, view, keys), run.start):
-            for place, name in enumerate(features):
-                if values and name in values and values[name].HasField("double_val"):
-                    found[row, place] = values[name].double_val
-    expected = np.stack([floats(rows[name]) for name in features], axis=1)
-    comparison.add(expected, found, lambda row, feature: f"{_row_label(context, rows, row)}, {features[feature]}")
+def _compare_named(comparison: Comparison, release: Release, context: Context, online: OnlineTotals) -> None:
+    view, features = online.store.get_feature_view(named_view(release, context).name), release.measures.named
+    in_file = {release.schema.item_key: "item_id_text", context.slug: "context_value"}
+    columns = {name: in_file[name] for name in sorted(key.name for key in view.entity_columns)}
+    order = ", ".join(f"strlen({each}), {each}" for each in columns.values())
+    for rows in _latest(release, context, order, _KEYS_AT_ONCE):
+        stored = read_online(online.store, view, {name: rows[each].to_pylist() for name, each in columns.items()})
+        found = np.array([[_number(values, name) for name in features] for values in stored])
+        expected = np.stack([floats(rows[name]) for name in features], axis=1)
+        comparison.add(expected, found, partial(_value_label, context, rows, features))
+
+
+def _number(values: dict[str, Value] | None, name: str) -> float:
+    return value.double_val if values and (value := values.get(name)) and value.HasField("double_val") else np.nan

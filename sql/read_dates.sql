@@ -16,7 +16,7 @@ SELECT CAST(
             THEN {{ spelled([order ~ " %y"]) }}
         WHEN regexp_matches(text, '^\d{1,2}[-/.]\d{1,2}[-/.]\d{4}\b')
             THEN {{ spelled([order ~ " %Y"]) }}
-        WHEN regexp_matches(text, '\d')
+        WHEN regexp_matches(plain, '^(\d+\s+\w+|\w+\s+\d+)\s+\d')
             THEN {{ spelled(["%Y %m %d", "%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]) }}
     END AS TIMESTAMP
 ) AS time

@@ -5,7 +5,8 @@ from datetime import datetime
 import pyarrow as pa
 import pytest
 
-from recsys.tables.values import BadValues, Spelling, infer, parse
+from recsys.tables.spelling import BadValues, Spelling
+from recsys.tables.values import infer, parse
 
 
 def read(values, kind, **spelling):

@@ -99,7 +99,9 @@ class Fitter:
     def _read(self, as_of: int, since: int = BEFORE_ALL) -> _Reading:
         """From further back than `since`, where the budget allows."""
         archive = self.archive
-        first, *rest = archive.spans(as_of, min(since, archive.start_of_last(_BUDGET_FOR_RANKER, as_of)))
+        if since > BEFORE_ALL:
+            since = min(since, archive.start_of_last(_BUDGET_FOR_RANKER, as_of))
+        first, *rest = archive.spans(as_of, since)
         events, time = archive.events(first)
         more: list[Lesson] = [partial(archive.lesson, each) for each in rest]
         return _Reading(as_of, *archive.described(first, events), time, more)

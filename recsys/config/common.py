@@ -91,6 +91,9 @@ def expanded(text: str, key: str) -> str:
         raise InputError(f"{key} needs the environment variable {missing.args[0]}, which is not set.") from None
 
 
+_SECRET = ("url", "query")
+
+
 class Source(Section):
     """Files, a database's table or query or, from Python, a DataFrame; and how its values are written."""
 
@@ -130,10 +133,11 @@ class Source(Section):
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker gets its rows from the workdir, and so needs no DataFrame and no password."""
-        withheld = {"frame": None if self.frame is None else (), "url": self._withheld(self.url)}
+        withheld: dict[str, Any] = {name: self._withheld(getattr(self, name)) for name in _SECRET}
+        withheld |= {"frame": None if self.frame is None else ()}
         return (state := super().__getstate__()) | {"__dict__": state["__dict__"] | withheld}
 
-    @field_serializer("url", "query")
+    @field_serializer(*_SECRET)
     def _withheld(self, text: str | None) -> str | None:
         """A release needs neither, and either may hold a secret."""
         return text and "(withheld)"

@@ -14,7 +14,8 @@ from recsys.drafting import clues
 from recsys.errors import InputError
 from recsys.tables.raw import Wanted, fold
 from recsys.tables.sources import Options, read
-from recsys.tables.values import BadValues, Spelling, ValueKind, infer, parse
+from recsys.tables.spelling import BadValues, Spelling
+from recsys.tables.values import ValueKind, infer, parse
 
 MOST_ODD = 20
 """Distinct values, such as "ask me", that a column of numbers or dates may have and still be taken for one."""

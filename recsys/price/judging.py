@@ -45,8 +45,9 @@ class Trial:
         cls, read: Records, config: PriceConfig, measures: PriceMeasures, workdir: Workdir, folder: Path
     ) -> "Trial | None":
         records, schema = read.table, Schema.of(config)
-        group, start = group_of(records, schema), start_of_last(records, config.evaluation.later_share) or read.cutoff
-        is_new, is_later = held_out_owners(group, config), times(records["time"]) >= start
+        group, time = group_of(records, schema), times(records["time"])
+        start = start_of_last(time, config.evaluation.later_share) or read.cutoff
+        is_new, is_later = held_out_owners(group, config), time >= start
         is_seen = ~is_new & ~is_later
         if is_seen.sum() < MIN_TO_LEARN_FROM or is_seen.all():
             return None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys.arrays import Floats, Ints, Mask, lottery, times
+from recsys.arrays import Floats, Ints, Mask, lottery
 from recsys.config import PriceConfig
 from recsys.schema import Schema
 from recsys.shards import Shards
@@ -90,16 +90,14 @@ def even_sample(group: Ints, most: int, seed: int) -> tuple[Ints, Floats]:
     return rows, (weight / chance)[rows]
 
 
-def start_of_last(records: Shards, share: float) -> int | None:
+def start_of_last(time: Ints, share: float) -> int | None:
     """The time at which about this share of the records is still to come. None if that leaves nothing before it."""
-    time = times(records["time"])
     later = time[time > time[0]]
     return max(int(time[int(len(time) * (1 - share))]), int(later[0])) if share and len(later) else None
 
 
-def snapshots(records: Shards, most: int) -> Ints:
+def snapshots(time: Ints, most: int) -> Ints:
     """Ascending times, each with about as many records until the next. Training reads the store as it stood at them."""
-    time = times(records["time"])
     last = [] if time[-1] == time[0] else [time[-1]]
     moments = np.unique(time[np.arange(most) * len(time) // most])
     return moments if len(moments) > 1 else np.unique(np.r_[moments, last].astype(np.int64))

@@ -67,8 +67,9 @@ def fit_layers(
     unit, limit = market.shared.unit, absurd_beyond(residual, market.shared.unit, config)
     is_sound = soundness(records, stored, limit)
 
-    past, moments = past_of(records, stored, is_sound, cutoff, config), snapshots(records, config.layers.snapshots)
-    checkpoints = with_recent(moments.tolist(), times(records["time"])) if for_any_time else moments.tolist()
+    past, time = past_of(records, stored, is_sound, cutoff, config), times(records["time"])
+    moments = snapshots(time, config.layers.snapshots)
+    checkpoints = with_recent(moments.tolist(), time) if for_any_time else moments.tolist()
     write_totals(past, schema, vocabulary, measures, folder, checkpoints, keeps_facts=for_any_time)
     with part(0.5, 0.5):
         has_vectors = write_peers(past, np.r_[moments, cutoff], config, vocabulary, folder)
@@ -76,7 +77,7 @@ def fit_layers(
     ledger = Ledger(config, schema, vocabulary, measures, Index(past.item_ids), vectors, unit)
     reader = define_totals(workdir, folder, measures)
 
-    as_of = moments[np.searchsorted(moments, times(records["time"]), side="right") - 1]
+    as_of = moments[np.searchsorted(moments, time, side="right") - 1]
     rows = np.flatnonzero(
         division.is_tailored & is_sound & np.asarray(records["owner"].is_valid()) & bool(market.fold_of)
     )

@@ -19,7 +19,7 @@ from recsys.progress import advance, log
 from recsys.rank.exhibits import SHOWN, exhibits
 from recsys.rank.matcher import Asked, Matcher
 from recsys.rank.models import Models
-from recsys.rank.scorer import Scored, Scorer
+from recsys.rank.scorer import Scored, Scorer, requests_at_once
 from recsys.schema import slugs
 from recsys.store.loaded import Loaded
 from recsys.store.releases import Release
@@ -104,6 +104,7 @@ class Recommender(Loaded[RankConfig]):
         explain: bool = False,
     ) -> Shortlist:
         """What `recommend` gives, without the cost of a DataFrame."""
+        _check_top(top)
         new = self._reader.one(request if isinstance(request, pd.DataFrame) else Rows("request", request))
         supplied = None if candidates is None else self._reader.candidates_of_one(self._as_table(candidates))
         scorer, as_of = self._scorer(top, supplied, read_ids(exclude, "exclude")), self._as_of(new)
@@ -151,7 +152,6 @@ class Recommender(Loaded[RankConfig]):
         return np.minimum(times(requests["time"]), self.manifest.cutoff)
 
     def _scorer(self, top: int, supplied: Supplied | None, exclude: pa.Array) -> Scorer:
-        _check_top(top)
         return Scorer(self._matcher, self._models, top, exclude, supplied, self._offered())
 
     def _offered(self) -> Catalogue:
@@ -169,7 +169,7 @@ class Recommender(Loaded[RankConfig]):
     def _chunks(self, total: int, runs: Iterable[tuple[pa.Table, Supplied | None]], top: int) -> Iterator[pa.Table]:
         def tasks() -> Iterator[Callable[[], _Chunk]]:
             for requests, supplied in runs:
-                at_once = self._scorer(top, supplied, _NO_IDS).requests_at_once(len(requests))
+                at_once = requests_at_once(len(requests), supplied, max(self.config.ranker.candidates, top))
                 for run in list(slices(len(requests), at_once)) or [slice(0, 0)]:
                     yield partial(self._chunk, copied(requests, run), supplied and supplied.within(run), top)
 

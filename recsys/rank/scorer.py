@@ -19,6 +19,12 @@ from recsys.tables.requests import Supplied
 _PAIRS_AT_ONCE = 75_000
 
 
+def requests_at_once(requests: int, supplied: Supplied | None, retrieved: int) -> int:
+    """By the number of candidates that each has."""
+    width = len(supplied.ids) // max(requests, 1) if supplied else retrieved
+    return min(max(_PAIRS_AT_ONCE // max(width, 1), 1), 2_000)
+
+
 @dataclass(frozen=True)
 class Scored:
     """Every candidate of some requests, with its score."""
@@ -41,10 +47,6 @@ class Scorer:
     exclude: pa.Array  # ids
     supplied: Supplied | None
     offered: Catalogue  # the release's, with today's blocks
-
-    def requests_at_once(self, requests: int) -> int:
-        width = len(self.supplied.ids) // max(requests, 1) if self.supplied else self._candidates
-        return min(max(_PAIRS_AT_ONCE // max(width, 1), 1), 2_000)
 
     def score(self, requests: pa.Table, rows: Ints, as_of: Ints, reader: TotalsReader) -> Scored:
         """`rows` is not empty. Requests are numbered by their place in it."""
@@ -93,10 +95,6 @@ class Scorer:
         kept = pairs.request >= 0
         kept[kept] = asked.allow(pairs[kept], listed_only=False)
         return pairs[kept], given[kept]
-
-    @property
-    def _candidates(self) -> int:
-        return max(self.matcher.config.ranker.candidates, self.top)
 
     @cached_property
     def _catalogue(self) -> Catalogue:

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
-
 from recsys.arrays import lottery, times
 from recsys.evaluation.details import Evidence
 from recsys.evaluation.report import MODEL, Split
@@ -66,7 +64,7 @@ def train(timeline: Timeline, workdir: Workdir, release: Release) -> tuple[Model
 
 def fit_encodings(timeline: Timeline) -> Encodings:
     schema, interactions, requests = timeline.schema, timeline.history.interactions, timeline.earlier_requests()
-    is_earlier = np.concatenate([times(part["time"]) < timeline.test_start for _, part in interactions.parts()])
+    is_earlier = interactions.mask("time", lambda time: times(time) < timeline.test_start)
     applications = timeline.applications.sample(is_earlier)
     return Encodings(
         items=AttributeEncoding.fit(schema, schema.item_attributes, timeline.earlier_profiles(), requests),

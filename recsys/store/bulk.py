@@ -27,6 +27,7 @@ from feast.types import Bytes, Float64
 from google.protobuf.timestamp_pb2 import Timestamp
 from redis import Redis
 
+from recsys.arrays import Floats, floats
 from recsys.database import connect, identifier, render
 from recsys.spreading import spread
 from recsys.store.address import reaching_the_store
@@ -177,12 +178,19 @@ def _serialized_values(feature: Field, column: pa.Array) -> pa.Array:
             value.SerializeToString() for value in python_values_to_proto_values(values, feature.dtype.to_value_type())
         ]
 
-    if pa.types.is_list(column.type):  # vectors of one length: a header, and then the floats as they lie in memory
-        vectors = as_matrix(column, len(column[0])).view(np.uint8)
-        header = np.frombuffer(serialize(column[:1].to_pylist())[0][: -vectors.shape[1]], np.uint8)
-        rows = np.hstack([np.tile(header, (len(vectors), 1)), vectors])
-        return pa.Array.from_buffers(pa.binary(rows.shape[1]), len(rows), [None, pa.py_buffer(rows)])
+    if pa.types.is_list(column.type):  # vectors of one length
+        return _after_header(serialize(column[:1].to_pylist())[0], as_matrix(column, len(column[0])))
+    if feature.dtype == Float64:
+        numbers, (example, nothing) = floats(column), serialize([1.0, None])
+        return pc.if_else(np.isnan(numbers), nothing, _after_header(example, numbers[:, None]).cast(pa.binary()))
     return _each_distinct(column, serialize)
+
+
+def _after_header(example: bytes, numbers: Floats) -> pa.Array:
+    """Each row as protobuf writes it: the header of the example, and then the floats as they lie in memory."""
+    raw = numbers.view(np.uint8)
+    rows = np.hstack([np.tile(np.frombuffer(example[: -raw.shape[1]], np.uint8), (len(raw), 1)), raw])
+    return pa.Array.from_buffers(pa.binary(rows.shape[1]), len(rows), [None, pa.py_buffer(rows)])
 
 
 def _each_distinct(column: pa.Array, serialize: Callable[[list[Any]], list[bytes]]) -> pa.Array:

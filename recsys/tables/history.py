@@ -16,10 +16,10 @@ from recsys.errors import count
 from recsys.schema import Schema
 from recsys.shards import Shards
 from recsys.tables import columns
+from recsys.tables.dates import TIME
 from recsys.tables.feedback import Need, borrowed, feedback_sources, merging, read_feedback
 from recsys.tables.intake import Account, Intake
 from recsys.tables.sheet import Habits, Sheet
-from recsys.tables.values import TIME
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class History(Past):
 
     def without_requests(self, hidden: Mask) -> "History":
         """The history as if these requests had drawn no interactions."""
-        kept = [~hidden[part["request"].to_numpy()] for _, part in self.interactions.parts()]
-        return replace(self, interactions=self.interactions.filter(np.concatenate(kept)))
+        kept = self.interactions.mask("request", lambda request: ~hidden[request.to_numpy()])
+        return replace(self, interactions=self.interactions.filter(kept))
 
     def users(self, schema: Schema) -> tuple[pa.Array, Ints]:
         """The users' names, and each request's place among them. One with no user has a number of its own beyond."""

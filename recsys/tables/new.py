@@ -22,7 +22,8 @@ from recsys.tables.raw import RawTable, Rows, Wanted, fold, from_values
 from recsys.tables.sheet import Habits, Sheet
 from recsys.tables.sheets import Sheets
 from recsys.tables.sources import Options, read_pieces
-from recsys.tables.values import BadValues, Spelling, ValueKind, parse
+from recsys.tables.spelling import BadValues, Spelling
+from recsys.tables.values import ValueKind, parse
 
 
 @dataclass(frozen=True)

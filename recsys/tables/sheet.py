@@ -12,8 +12,9 @@ from recsys.config import Column, Source
 from recsys.errors import InputError, count, suggest
 from recsys.tables.expressions import Expression, Input
 from recsys.tables.raw import RawTable, Rows, fold
+from recsys.tables.spelling import BadValues, Spelling
 from recsys.tables.stacking import stacked
-from recsys.tables.values import BadValues, Spelling, ValueKind, infer, is_blank, parse
+from recsys.tables.values import ValueKind, infer, is_blank, parse
 
 
 class Habits(BaseModel):
