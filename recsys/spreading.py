@@ -6,9 +6,10 @@ import tempfile
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-MAX_THREADS = 8
+MAX_AT_ONCE = 8
+_ORPHANS_WAIT_SECONDS = 30  # the processes of a run that was killed end when they have had no task for this long
 
 _joined: ContextVar["Workers | None"] = ContextVar("workers", default=None)
 _shared: ContextVar[Path | None] = ContextVar("shared", default=None)
@@ -49,7 +51,7 @@ def spread(tasks: Iterable[Callable[[], Result]], is_light: bool = False) -> Ite
     if chosen := workers():
         return chosen.spread(tasks)
     is_alone, tasks = only_one(tasks) if is_light else (True, tasks)
-    return (task() for task in tasks) if is_alone else _on_threads(tasks)
+    return (task() for task in tasks) if is_alone else _on_pool(ThreadPoolExecutor, tasks)
 
 
 def cores() -> int:
@@ -63,9 +65,20 @@ def only_one(things: Iterable[Result]) -> tuple[bool, Iterator[Result]]:
     return len(first) < 2, chain(first, rest)
 
 
-def _on_threads(tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    with ThreadPoolExecutor(threads := min(cores(), MAX_THREADS)) as pool:
-        yield from (each.result() for each in ahead(map(pool.submit, tasks), threads))
+def on_processes(tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    """On this machine's cores, for tasks that would wait for each other's turn in Python. It takes seconds to start.
+
+    Unlike `multiprocessing`, loky does not import the caller's script again.
+    """
+    import loky
+
+    one_thread = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+    return _on_pool(partial(loky.ProcessPoolExecutor, env=one_thread, timeout=_ORPHANS_WAIT_SECONDS), tasks)
+
+
+def _on_pool(kind: Callable[[int], Executor], tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    with kind(workers := min(cores(), MAX_AT_ONCE)) as pool:
+        yield from (each.result() for each in ahead(map(pool.submit, tasks), workers))
 
 
 def ahead(started: Iterable[Result], most: int) -> Iterator[Result]:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from feast import FeatureStore
+from threadpoolctl import threadpool_limits
 
 import recsys
 from recsys.collaborative import fitting
@@ -11,6 +12,7 @@ from recsys.embeddings import neighbours
 from recsys.evaluation.report import RankReport
 from recsys.rank.lists import ListMaker
 from recsys.rank.matcher import Matcher, Scores
+from recsys.spreading import cores, on_processes
 from tests.markets import config_for, day, random_market
 
 
@@ -203,6 +205,7 @@ def test_an_item_with_no_vector_is_still_served_but_last(tmp_path):
 
 def test_in_a_long_history_fits_carry_on_within_the_budget_and_see_no_future(tmp_path, monkeypatch):
     monkeypatch.setattr(fitting, "_BUDGET_FOR_RANKER", 1_000)
+    monkeypatch.setattr(fitting, "_SHORT_HISTORY", 500)
     finish, fits = fitting.Fitter._finish, []
 
     def watched(fitter, reading, epochs):
@@ -213,3 +216,18 @@ def test_in_a_long_history_fits_carry_on_within_the_budget_and_see_no_future(tmp
     recsys.run(random_market(0, tmp_path, jobs=600, people=60, days=200) | {"embeddings": {"dimensions": 16}})
     trainers, seen, is_past = zip(*fits, strict=True)
     assert len(fits) > 2 and len(set(trainers)) == 1 and max(seen) < 1_100 and all(is_past)
+
+
+def test_fits_side_by_side_are_those_of_one_thread_in_turn(tmp_path, monkeypatch):
+    def towers(threads):
+        monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
+        recsys.run(random_market(0, tmp_path / str(threads), jobs=400, people=30, days=100))
+        return {path.name: path.read_bytes() for path in tmp_path.glob(f"{threads}/releases/r1/models/towers/*")}
+
+    spread_over = []
+    monkeypatch.setattr(fitting, "_WORTH_PROCESSES", 0)
+    monkeypatch.setattr(fitting, "on_processes", lambda tasks: spread_over.append(cores()) or on_processes(tasks))
+    with threadpool_limits(1):
+        in_turn, side_by_side = towers(1), towers(2)
+    assert spread_over == [2] and len(in_turn) > 3
+    assert [name for name in in_turn | side_by_side if in_turn.get(name) != side_by_side.get(name)] == []

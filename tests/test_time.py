@@ -101,7 +101,8 @@ def test_the_future_changes_no_model_trained_as_of(seed, tmp_path):
     first, second = (
         {path.name: path.read_bytes() for path in (tmp_path / name).glob("releases/r1/models/**/*.*")} for name in "ab"
     )
-    assert first == second and "applicants.ubj" in first and any(name.endswith("safetensors") for name in first)
+    assert [name for name in first | second if first.get(name) != second.get(name)] == []
+    assert "applicants.ubj" in first and any(name.endswith("safetensors") for name in first)
     new = config["requests"]["source"].drop(columns="posted")
     pd.testing.assert_frame_equal(recsys.load(config).score(new), recsys.load(changed).score(new))
 

@@ -1,8 +1,9 @@
 """Fits towers at several moments, each on what was known by then, so that none has seen the rows that it scores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,10 @@ from recsys.arrays import BEFORE_ALL, Ints, Mask, lottery
 from recsys.collaborative.archive import Archive
 from recsys.config import RankConfig
 from recsys.embeddings.data import Events, Lesson, World
-from recsys.embeddings.towers import Shape, save_towers
+from recsys.embeddings.towers import Shape, Towers, save_towers
 from recsys.embeddings.training import COOLING, Recipe, Trainer, choose_device
-from recsys.progress import part, stage
+from recsys.progress import advance, part, stage
+from recsys.spreading import cores, on_processes
 from recsys.tables.history import History
 
 MIN_EVENTS = 500
@@ -26,12 +28,14 @@ _UNCHECKED_EPOCHS = 10
 # By default the epochs are capped so that one fit sees about this many events.
 _BUDGET_ALONE = 24_000_000
 _BUDGET_FOR_RANKER = 1_000_000
+_SHORT_HISTORY = _BUDGET_FOR_RANKER // 2
+_WORTH_PROCESSES = 2_000_000  # events, over all fits and epochs
 
 
 def is_long(config: RankConfig, history: History) -> bool:
     """Whether two epochs of it would be over a ranker's budget."""
     is_budgeted = config.ranker.enabled and config.embeddings.max_epochs is None
-    return is_budgeted and 2 * len(history.interactions) > _BUDGET_FOR_RANKER
+    return is_budgeted and len(history.interactions) > _SHORT_HISTORY
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,36 @@ class Fitter:
 
     def fit(self, moments: Sequence[int]) -> None:
         """`moments` ascend. Each fit starts afresh or, in a long history, carries on with the latest events."""
-        self._trainer, since = None, BEFORE_ALL
+        self._trainer = None
+        if self._suits_processes(len(moments)):
+            self._fit_side_by_side(moments)
+        else:
+            self._fit_in_turn(moments)
+
+    def carry_on(self, as_of: int) -> None:
+        """Trains the last fit further, now that more is known, which costs a third of starting again."""
+        if self._trainer is None:
+            return self.fit([as_of])
+        return self._finish(self._read(as_of), COOLING * self.epochs)
+
+    def _suits_processes(self, fits: int) -> bool:
+        """The small steps of a short history gain little from more threads, so each core takes a fit of its own."""
+        events, is_cpu = len(self.archive.history.interactions), choose_device(self.archive.config.device).type == "cpu"
+        is_worth_it = fits * self.epochs * events >= _WORTH_PROCESSES
+        return is_cpu and min(cores(), fits) > 1 and is_worth_it and events <= _SHORT_HISTORY
+
+    def _fit_side_by_side(self, moments: Sequence[int]) -> None:
+        def task(as_of: int) -> Callable[[], Towers]:
+            reading, epochs = self._read(as_of), (1 + COOLING) * self.epochs
+            return partial(self._new_trainer(reading).finish, epochs, reading.events, reading.world, reading.more)
+
+        longest_first = list(dropwhile(lambda as_of: not self._is_enough(self._read(as_of)), moments))[::-1]
+        for done, towers in enumerate(on_processes(map(task, longest_first))):
+            self._save(towers, longest_first[done])
+            advance((done + 1) / len(longest_first))
+
+    def _fit_in_turn(self, moments: Sequence[int]) -> None:
+        since = BEFORE_ALL
         for done, as_of in enumerate(moments):
             if not self._is_enough(reading := self._read(as_of, since)):
                 continue
@@ -89,12 +122,6 @@ class Fitter:
                 epochs, since = float(np.clip(_BUDGET_FOR_RANKER / len(reading), 1, epochs)), as_of
             with part(done / len(moments), (done + 1) / len(moments)):
                 self._finish(reading, epochs)
-
-    def carry_on(self, as_of: int) -> None:
-        """Trains the last fit further, now that more is known, which costs a third of starting again."""
-        if self._trainer is None:
-            return self.fit([as_of])
-        return self._finish(self._read(as_of), COOLING * self.epochs)
 
     def _read(self, as_of: int, since: int = BEFORE_ALL) -> _Reading:
         """From further back than `since`, where the budget allows."""
@@ -111,10 +138,11 @@ class Fitter:
 
     def _finish(self, reading: _Reading, epochs: float) -> None:
         assert self._trainer is not None
-        self._trainer.learn_from(reading.events, reading.world, reading.more)
-        self._trainer.cool(max(epochs, 1))
+        self._save(self._trainer.finish(max(epochs, 1), reading.events, reading.world, reading.more), reading.as_of)
+
+    def _save(self, towers: Towers, as_of: int) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        save_towers(self._trainer.towers, self.folder / f"{reading.as_of}.safetensors")
+        save_towers(towers, self.folder / f"{as_of}.safetensors")
 
     def _dropout(self, reading: _Reading) -> float:
         """The fewer events an item has, the sooner its vector is overfitted."""

@@ -106,6 +106,11 @@ class Trainer:
         """Trains while the rate falls to zero."""
         self._train(epochs, lambda done: 1 - done, advance)
 
+    def finish(self, epochs: float, events: Events, world: World, more: Sequence[Lesson] = ()) -> Towers:
+        self.learn_from(events, world, more)
+        self.cool(epochs)
+        return self.towers
+
     def _train(self, epochs: float, rate: Callable[[float], float], report: Callable[[float], None]) -> None:
         """Nothing in a step reads from the device, so the host never waits for it."""
         recipe, is_cuda = self._recipe, self._recipe.device.type == "cuda"

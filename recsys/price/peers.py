@@ -124,10 +124,8 @@ def _train(trainer: Trainer, config: PriceConfig, described: pa.Table, history: 
     row, nothing, owners = np.arange(len(described)), np.empty(0, int), len(history.names)
     events = Events(row, 0 * row, history.owner[described["request"].to_numpy()], row, np.ones(len(row), np.float32))
     blank = Descriptions.of(owners, nothing, nothing, np.empty(0))
-    trainer.learn_from(
-        events, World(np.zeros(1, int), np.arange(owners) + 1, blank, Descriptions.from_table(described))
-    )
-    trainer.cool(config.embeddings.max_epochs or _EPOCHS)
+    world = World(np.zeros(1, int), np.arange(owners) + 1, blank, Descriptions.from_table(described))
+    trainer.finish(config.embeddings.max_epochs or _EPOCHS, events, world)
 
 
 def _trainer(owners: int, describer: Describer, example: Descriptions) -> Trainer:
