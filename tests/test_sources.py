@@ -8,6 +8,7 @@ from uuid import UUID
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sa
 import xlsxwriter
@@ -97,6 +98,12 @@ def test_a_pattern_joins_files_of_any_kind_and_names_the_one_at_fault(reading, t
     assert error_of(reading("jobs/*")).startswith('jobs/c.csv, column "budget", row 2: "lots"')
     (folder / "c.csv").write_text("job,posted,work,cost\n3,2024-01-20,x,1\n")
     assert 'jobs/c.csv has no column "BUDGET"' in error_of(reading("jobs/*"))
+
+
+def test_a_parquet_file_that_names_a_column_twice(reading, tmp_path):
+    columns = [*map(list, zip(*ROWS, strict=True)), [1, 2]]
+    pq.write_table(pa.table(columns, names=[*HEADER, "budget"]), tmp_path / "jobs.parquet")
+    assert error_of(reading("jobs.parquet")) == 'Cannot read jobs.parquet: 2 columns are called "budget". Rename one.'
 
 
 def test_a_row_with_only_other_columns_filled_is_counted(files):

@@ -108,6 +108,8 @@ def _read_parquet(path: Path, wanted: Wanted) -> Iterator[RawTable]:
     dataset = pq.ParquetDataset(path)
     header = dataset.schema.names
     names = [header[each] for each in wanted.places(header)]
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise pa.ArrowInvalid(f'{names.count(repeated)} columns are called "{repeated}". Rename one.')
 
     def piece(rows: pa.Table) -> RawTable:
         return RawTable(header, pa.table(list(map(decoded, rows.columns)), names=names) if names else rows)
