@@ -13,8 +13,9 @@ from recsys.learning.trees import Part, grow
 
 _TREES: dict[str, Any] = {
     "tree_method": "hist",
-    "max_bin": 64,
+    "max_bin": 128,
     "base_score": 0,
+    "subsample": 0.8,
     "colsample_bytree": 0.5,
     "min_child_weight": 10,
     "reg_lambda": 10,
@@ -27,22 +28,19 @@ def typical_deviation(values: Floats) -> float:
     return float(np.minimum(distance, np.quantile(distance, 0.98, method="lower")).mean() or distance.mean() or 1)
 
 
-def huber_weights(values: sparse.csr_array, target: Floats, weight: Floats, penalty: float, bend: float) -> Floats:
-    """Weights under which a ridge's errors past `bend` count about linearly: two steps of reweighted least squares."""
-
-    def given(errors: Floats) -> Floats:
-        return weight * bend / np.maximum(np.abs(errors), bend)
-
-    return given(target - values @ fit_ridge(values, target, given(target / 2), penalty))
-
-
-def fit_ridge(values: sparse.csr_array, target: Floats, weight: Floats, penalty: float) -> Floats:
-    """Coefficients for a centred target."""
-    root, columns = np.sqrt(weight), values.shape[1]
-    weighted = sparse.diags_array(root) @ values
-    scale = (np.bincount(weighted.indices, weighted.data**2, columns) + penalty) ** -0.5  # LSQR then needs few steps
-    system = sparse.vstack([weighted @ sparse.diags_array(scale), sparse.diags_array(penalty**0.5 * scale)], "csr")
-    return scale * lsqr(system, np.r_[root * target, np.zeros(columns)], atol=1e-4, btol=1e-4, iter_lim=100)[0]
+def fit_ridge(values: sparse.csr_array, target: Floats, weight: Floats, penalty: float, bend: float) -> Floats:
+    """Coefficients for a centred target, by reweighted least squares. Errors past `bend` count linearly."""
+    errors, columns = target / 2, values.shape[1]
+    for _ in range(2):
+        root = np.sqrt(weight * bend / np.maximum(np.abs(errors), bend))
+        weighted = sparse.diags_array(root) @ values
+        scale = (
+            np.bincount(weighted.indices, weighted.data**2, columns) + penalty
+        ) ** -0.5  # LSQR then needs few steps
+        system = sparse.vstack([weighted @ sparse.diags_array(scale), sparse.diags_array(penalty**0.5 * scale)], "csr")
+        solution = scale * lsqr(system, np.r_[root * target, np.zeros(columns)], atol=1e-4, btol=1e-4, iter_lim=100)[0]
+        errors = target - values @ solution
+    return solution
 
 
 def fit_trees(
@@ -52,9 +50,7 @@ def fit_trees(
 
     XGBoost's own Hessian for this loss vanishes on large errors, and its steps then overshoot.
     """
-    return grow(
-        _TREES | parameters, [Part(values, target, weight)], trees, rows_to_bin_by=5_000, obj=partial(_huber, bend)
-    )
+    return grow(_TREES | parameters, Part(values, target, weight).cut(), trees, obj=partial(_huber, bend))
 
 
 def _huber(bend: float, predicted: Floats, rows: xgb.DMatrix) -> tuple[Floats, Floats]:

@@ -97,7 +97,7 @@ def fit_survival_trees(
 
     def parts(rows: Mask) -> list[Part]:
         least, most = spells.least[rows], spells.most[rows]
-        return [Part(values[rows], least, base_margin=start[rows], label_lower_bound=least, label_upper_bound=most)]
+        return Part(values[rows], least, base_margin=start[rows], label_lower_bound=least, label_upper_bound=most).cut()
 
     trial = grow(parameters, parts(~is_held), MAX_TREES, parts(is_held), early_stopping_rounds=20)
     return grow(parameters, parts(np.ones_like(is_held)), trial.best_iteration + 1)

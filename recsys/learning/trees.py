@@ -20,6 +20,7 @@ from recsys.spreading import Result
 MIN_ROWS_TO_SPREAD = 50_000
 """With fewer, the workers would spend longer waiting for each other than one machine takes."""
 
+_ROWS_TO_BIN_BY = 100_000
 _PARTS = 16
 
 
@@ -39,12 +40,10 @@ class Part:
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: each for name, each in vars(self).items() if each is not None}
 
-    def cut(self) -> list[dict[str, np.ndarray]]:
-        """Its arrays, in pieces for workers to share. Lists stay together."""
-        if self.qid is not None:
-            return [self.arrays]
+    def cut(self) -> list["Part"]:
+        """For workers to share, where the rows are not in lists."""
         runs = slices(len(self.label), max(len(self.label) // _PARTS + 1, 1_000))
-        return [{name: each[run] for name, each in self.arrays.items()} for run in runs]
+        return [Part(**{name: each[run] for name, each in self.arrays.items()}) for run in runs]
 
 
 @cache
@@ -61,22 +60,15 @@ def choose_device(setting: str) -> str:
 
 
 def grow(
-    parameters: dict[str, Any],
-    parts: Sequence[Part],
-    trees: int,
-    watched: Sequence[Part] = (),
-    rows_to_bin_by: int = 100_000,
-    **options: Any,
+    parameters: dict[str, Any], parts: Sequence[Part], trees: int, watched: Sequence[Part] = (), **options: Any
 ) -> xgb.Booster:
     """`options` are `xgb.train`'s. No part is empty."""
     options |= {"num_boost_round": trees, "verbose_eval": False}
     if (workers := spreading.workers()) and sum(len(part.label) for part in parts) >= MIN_ROWS_TO_SPREAD:
-        pieces, watched_pieces = ([piece for part in some for piece in part.cut()] for some in (parts, watched))
-        booster = workers.grow(parameters, pieces, watched_pieces, options)
+        booster = workers.grow(parameters, [each.arrays for each in parts], [each.arrays for each in watched], options)
     else:
-        bins = parameters["max_bin"]
-        training = _quantised(parts, bins, _sample(parts, bins, rows_to_bin_by))
-        evals = [(_quantised(watched, bins, training), "watched")] if watched else None
+        training = _quantised(parts, parameters["max_bin"])
+        evals = [(_quantised(watched, parameters["max_bin"], training), "watched")] if watched else None
         booster = xgb.train(parameters, training, evals=evals, **options)
     booster.set_param({"device": "cpu"})  # the rows to score are always in main memory
     return booster
@@ -114,14 +106,9 @@ class _Parts(xgb.DataIter):
         self._next = 0
 
 
-def _sample(parts: Sequence[Part], bins: int, enough: int) -> xgb.DMatrix | None:
-    """To take the bins from, where there are at least twice enough rows."""
-    if (step := sum(len(part.label) for part in parts) // enough) < 2:
-        return None
-    return xgb.QuantileDMatrix(np.concatenate([np.asarray(part.data[::step]) for part in parts]), max_bin=bins)
-
-
-def _quantised(parts: Sequence[Part], bins: int, like: xgb.DMatrix | None) -> xgb.DMatrix:
+def _quantised(parts: Sequence[Part], bins: int, like: xgb.DMatrix | None = None) -> xgb.DMatrix:
+    if like is None and (step := sum(len(part.label) for part in parts) // _ROWS_TO_BIN_BY) > 1:
+        like = xgb.QuantileDMatrix(np.concatenate([np.asarray(part.data[::step]) for part in parts]), max_bin=bins)
     matrix = xgb.QuantileDMatrix(_Parts(parts), max_bin=bins, ref=like)
     rest: dict[str, Any] = {
         name: np.concatenate([part.arrays[name] for part in parts]) for name in parts[0].arrays if name != "data"

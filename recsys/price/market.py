@@ -12,7 +12,7 @@ from scipy import sparse
 
 from recsys.arrays import Floats, Ints, floats, slices, times, whole
 from recsys.config import PriceConfig
-from recsys.learning.regression import fit_ridge, fit_trees, huber_weights, typical_deviation
+from recsys.learning.regression import fit_ridge, fit_trees, typical_deviation
 from recsys.learning.storage import open_model, save_model
 from recsys.learning.trees import choose_device, side_by_side
 from recsys.price.calendar import Calendar
@@ -25,7 +25,6 @@ from recsys.shards import Shards
 PENALTY = 35.0
 BEND = 0.3  # in typical deviations, like every size here
 INNER_FOLDS = 4
-_GROWTH = {"max_depth": 7, "eta": 0.1, "subsample": 0.8}
 _RECORDS_AT_ONCE = 50_000
 
 
@@ -59,19 +58,18 @@ class Regressor:
         encoded, target, weight = encoder.encode(records), (level - centre) / unit, weight / weight.mean()
         middle, stretch = records.trend.mean(), PENALTY**0.5  # stretched, the trend is all but free of the penalty
         with_trend = sparse.hstack([encoded.sparse, stretch * (records.trend - middle)[:, None]], "csr")
-        robust = huber_weights(with_trend, target, weight, PENALTY, BEND)
-        solution = fit_ridge(with_trend, target, robust, PENALTY)
+        solution = fit_ridge(with_trend, target, weight, PENALTY, BEND)
         coefficients, slope = solution[:-1], float(stretch * solution[-1])
         target, centre = target - slope * (records.trend - middle), float(centre - unit * slope * middle)
         group = standing(group, config.seed + 4)
         fold = (group if group.max() else np.arange(len(group))) % INNER_FOLDS
         parts = encoder.by_context(encoded, coefficients)
         for held in (fold == each for each in np.unique(fold)):
-            outside = fit_ridge(encoded.sparse[~held], target[~held], robust[~held], PENALTY)
+            outside = fit_ridge(encoded.sparse[~held], target[~held], weight[~held], PENALTY, BEND)
             parts[held] = encoder.by_context(encoded, outside)[held]
-        start, trees = parts.sum(axis=1), int(np.clip(0.85 * len(level) ** 0.5, 15, 210))
+        start, trees = parts.sum(axis=1), int(np.clip(1.2 * len(level) ** 0.5, 20, 300))
         values = np.c_[start, parts, encoded.dense].astype(np.float32)
-        options = _GROWTH | {"device": choose_device(config.device), "seed": config.seed}
+        options = {"max_depth": 7, "eta": 0.07, "device": choose_device(config.device), "seed": config.seed}
         return cls(
             encoder,
             coefficients,

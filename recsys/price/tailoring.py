@@ -21,7 +21,7 @@ COVERAGE = 0.8
 MIN_ERRORS = 30
 BEND = 0.08
 TREES = 100
-_GROWTH = {"max_depth": 6, "eta": 0.18}
+_GROWTH = {"max_depth": 6, "eta": 0.18, "max_bin": 64, "subsample": 1}
 _PERIOD_PRIOR = 100  # records
 
 
