@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from uuid import uuid4
+
+import loky
 
 from recsys.errors import InputError
 
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 MAX_AT_ONCE = 8
-_ORPHANS_WAIT_SECONDS = 30  # the processes of a run that was killed end when they have had no task for this long
 
 _joined: ContextVar["Workers | None"] = ContextVar("workers", default=None)
 _shared: ContextVar[Path | None] = ContextVar("shared", default=None)
@@ -51,12 +51,17 @@ def spread(tasks: Iterable[Callable[[], Result]], is_light: bool = False) -> Ite
     if chosen := workers():
         return chosen.spread(tasks)
     is_alone, tasks = only_one(tasks) if is_light else (True, tasks)
-    return (task() for task in tasks) if is_alone else _on_pool(ThreadPoolExecutor, tasks)
+    return (task() for task in tasks) if is_alone else _on_threads(tasks)
 
 
 def cores() -> int:
     """As many as XGBoost and PyTorch use."""
-    return int(os.environ.get("OMP_NUM_THREADS", "0").partition(",")[0] or 0) or os.cpu_count() or 1
+    return int(os.environ.get("OMP_NUM_THREADS", "0").partition(",")[0] or 0) or loky.cpu_count()
+
+
+def at_once() -> int:
+    """How many tasks this machine runs side by side."""
+    return min(cores(), MAX_AT_ONCE)
 
 
 def only_one(things: Iterable[Result]) -> tuple[bool, Iterator[Result]]:
@@ -65,20 +70,13 @@ def only_one(things: Iterable[Result]) -> tuple[bool, Iterator[Result]]:
     return len(first) < 2, chain(first, rest)
 
 
-def on_processes(tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    """On this machine's cores, for tasks that would wait for each other's turn in Python. It takes seconds to start.
-
-    Unlike `multiprocessing`, loky does not import the caller's script again.
-    """
-    import loky
-
-    one_thread = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-    return _on_pool(partial(loky.ProcessPoolExecutor, env=one_thread, timeout=_ORPHANS_WAIT_SECONDS), tasks)
+def _on_threads(tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    with ThreadPoolExecutor(at_once()) as pool:
+        yield from results(pool, tasks)
 
 
-def _on_pool(kind: Callable[[int], Executor], tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    with kind(workers := min(cores(), MAX_AT_ONCE)) as pool:
-        yield from (each.result() for each in ahead(map(pool.submit, tasks), workers))
+def results(pool: Executor, tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    return (each.result() for each in ahead(map(pool.submit, tasks), at_once()))
 
 
 def ahead(started: Iterable[Result], most: int) -> Iterator[Result]:

@@ -10,9 +10,10 @@ import recsys
 from recsys.collaborative import fitting
 from recsys.embeddings import neighbours
 from recsys.evaluation.report import RankReport
+from recsys.processes import on_processes
 from recsys.rank.lists import ListMaker
 from recsys.rank.matcher import Matcher, Scores
-from recsys.spreading import cores, on_processes
+from recsys.spreading import cores
 from tests.markets import config_for, day, random_market
 
 

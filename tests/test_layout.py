@@ -14,7 +14,7 @@ LAYERS = [
     "embeddings learning",
     "features",
     "tables",
-    "shards",
+    "shards processes",
     "spreading cluster simulate project schema",
     "config database progress arrays",
     "errors",

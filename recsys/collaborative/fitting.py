@@ -14,8 +14,8 @@ from recsys.config import RankConfig
 from recsys.embeddings.data import Events, Lesson, World
 from recsys.embeddings.towers import Shape, Towers, save_towers
 from recsys.embeddings.training import COOLING, Recipe, Trainer, choose_device
+from recsys.processes import has_processes, on_processes
 from recsys.progress import advance, part, stage
-from recsys.spreading import cores, on_processes
 from recsys.tables.history import History
 
 MIN_EVENTS = 500
@@ -62,6 +62,11 @@ class Fitter:
     epochs: float = _UNCHECKED_EPOCHS
     _trainer: Trainer | None = field(default=None, repr=False)
 
+    @property
+    def _whole_fit(self) -> float:
+        """The epochs at the steady rate and at the falling one."""
+        return (1 + COOLING) * self.epochs
+
     def choose_epochs(self, as_of: int) -> None:
         """A fit with early stopping on the latest events. It sets the number of epochs for the fits that follow."""
         reading = self._read(as_of)
@@ -73,7 +78,7 @@ class Fitter:
         self._trainer, held = self._new_trainer(reading), self._validation(events, reading.time)
         self.epochs = min(most, _UNCHECKED_EPOCHS)
         if held.sum() < 100 or held.all():
-            return self._finish(reading, (1 + COOLING) * self.epochs)
+            return self._finish(reading, self._whole_fit)
         with stage("Training the towers"):
             self._trainer.learn_from(events[~held], reading.world, reading.more)
             sample = np.flatnonzero(held)[:: held.sum() // _VALIDATION_EVENTS + 1]
@@ -97,12 +102,12 @@ class Fitter:
     def _suits_processes(self, fits: int) -> bool:
         """The small steps of a short history gain little from more threads, so each core takes a fit of its own."""
         events, is_cpu = len(self.archive.history.interactions), choose_device(self.archive.config.device).type == "cpu"
-        is_worth_it = fits * self.epochs * events >= _WORTH_PROCESSES
-        return is_cpu and min(cores(), fits) > 1 and is_worth_it and events <= _SHORT_HISTORY
+        is_worth_it = fits > 1 and fits * self.epochs * events >= _WORTH_PROCESSES
+        return is_cpu and is_worth_it and events <= _SHORT_HISTORY and has_processes()
 
     def _fit_side_by_side(self, moments: Sequence[int]) -> None:
         def task(as_of: int) -> Callable[[], Towers]:
-            reading, epochs = self._read(as_of), (1 + COOLING) * self.epochs
+            reading, epochs = self._read(as_of), self._whole_fit
             return partial(self._new_trainer(reading).finish, epochs, reading.events, reading.world, reading.more)
 
         longest_first = list(dropwhile(lambda as_of: not self._is_enough(self._read(as_of)), moments))[::-1]
@@ -115,7 +120,7 @@ class Fitter:
         for done, as_of in enumerate(moments):
             if not self._is_enough(reading := self._read(as_of, since)):
                 continue
-            epochs = (1 + COOLING) * self.epochs
+            epochs = self._whole_fit
             if self._trainer is None or not self.is_history_long:
                 self._trainer = self._new_trainer(reading)
             if self.is_history_long:
