@@ -76,6 +76,7 @@ def _on_threads(tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
 
 
 def results(pool: Executor, tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    """In order, from a pool of `at_once` workers."""
     return (each.result() for each in ahead(map(pool.submit, tasks), at_once()))
 
 

@@ -107,6 +107,7 @@ class Trainer:
         self._train(epochs, lambda done: 1 - done, advance)
 
     def finish(self, epochs: float, events: Events, world: World, more: Sequence[Lesson] = ()) -> Towers:
+        """Cools on these events. It returns the towers, since it may be called on a copy in another process."""
         self.learn_from(events, world, more)
         self.cool(epochs)
         return self.towers
