@@ -232,3 +232,14 @@ def test_fits_side_by_side_are_those_of_one_thread_in_turn(tmp_path, monkeypatch
         in_turn, side_by_side = towers(1), towers(2)
     assert spread_over == [2] and len(in_turn) > 3
     assert [name for name in in_turn | side_by_side if in_turn.get(name) != side_by_side.get(name)] == []
+
+
+def test_a_long_history_carries_on_even_where_its_events_would_suit_processes(tmp_path, monkeypatch):
+    """As when the held-out users are taken out of one that is only just long."""
+    spread_over = []
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr("recsys.rank.towers.is_long", lambda *_: True)
+    monkeypatch.setattr(fitting, "_WORTH_PROCESSES", 0)
+    monkeypatch.setattr(fitting, "on_processes", lambda tasks: spread_over.append(cores()) or on_processes(tasks))
+    recsys.run(random_market(0, tmp_path, jobs=300, people=30, days=100))
+    assert spread_over == [] and len(list(tmp_path.glob("releases/r1/models/towers/*.safetensors"))) > 1

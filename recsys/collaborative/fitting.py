@@ -88,7 +88,7 @@ class Fitter:
     def fit(self, moments: Sequence[int]) -> None:
         """`moments` ascend. Each fit starts afresh or, in a long history, carries on with the latest events."""
         self._trainer = None
-        if self._suits_processes(len(moments)):
+        if not self.is_history_long and self._suits_processes(len(moments)):
             self._fit_side_by_side(moments)
         else:
             self._fit_in_turn(moments)
